@@ -74,10 +74,15 @@ def _xids(readings: Sequence[Reading], kernel_failed: bool) -> Iterator[CardFind
     named = ", ".join(
         f"{code} ({_XID_MEANINGS[code]})" if code in _XID_MEANINGS else str(code) for code in codes
     )
-    if codes and kernel_failed and _KERNEL_XIDS.issuperset(codes):
-        yield CardFinding(Problem.KERNEL_XID, f"Xid {named}, which a kernel that failed may have caused.")
-    elif codes:
+    if not codes:
+        return
+    if not _KERNEL_XIDS.issuperset(codes):
         yield CardFinding(Problem.XID, f"Xid {named} during the run.", len(codes))
+    elif kernel_failed:
+        yield CardFinding(Problem.KERNEL_XID, f"Xid {named}, which a kernel that failed may have caused.")
+    else:
+        message = f"Xid {named} during the run. Another program's kernel on this card could also cause that."
+        yield CardFinding(Problem.XID, message, len(codes))
 
 
 def _throttling(readings: Sequence[Reading]) -> Iterator[CardFinding]:

@@ -8,11 +8,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from gpuwatch.tensors import map_tensors, to_array
+from gpuwatch.workloads.torch_modules import module_state
 
 
 def call_in_float64(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Return what the function does, with arrays for its tensors."""
     default, mode = torch.get_default_dtype(), _Float64()
+    state = [(slot, slot.get()) for slot in module_state([function])]
     torch.set_default_dtype(torch.float64)
     try:
         # The fused forms of attention hide their steps from the trials of rounding.
@@ -21,6 +23,9 @@ def call_in_float64(function: Callable[..., Any], args: Sequence[Any], kwargs: M
         return map_tensors(lambda tensor: to_array(mode.widened(tensor)), results)
     finally:
         torch.set_default_dtype(default)
+        for slot, tensor in state:  # One of another shape is a cache that has grown.
+            if (now := slot.get()) is not tensor and getattr(now, "shape", None) == tensor.shape:
+                slot.set(tensor)
 
 
 class _Float64(TorchFunctionMode):  # type: ignore[misc]

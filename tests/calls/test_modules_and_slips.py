@@ -16,11 +16,13 @@ SAME = "\ncase.expect(y, lambda x: x)"
 TOP = "import torch\nimport triton\n@triton.jit\ndef kernel(x):\n    pass\n"
 
 
-def test_gradients_and_running_statistics_start_afresh_in_each_run(project):
-    body = """
+@pytest.mark.parametrize("rebind", ["", "m[1].running_mean = m[1].running_mean + 1"])
+def test_gradients_and_running_statistics_start_afresh_in_each_run(project, rebind):
+    body = f"""
 dw, mean = case.output("dw", 4), case.output("mean", 4)
 def step(x):
-    m(x).square().sum().backward()
+    {rebind}
+    m.to(x.device)(x).square().sum().backward()
     return m[1].weight.grad, m[1].running_mean
 case.call(step, x, returns=(dw, mean))
 case.expect((dw, mean), gw.torch_reference(step))

@@ -71,6 +71,12 @@ def test_only_a_probe_that_crashed_excuses_an_xid_and_only_a_kernels():
     assert judged(readings({}, {"xids": (31, 48)}), crashed) == ["XID"]
 
 
+@pytest.mark.parametrize(("xids", "shared"), [((43,), True), ((43, 48), False)])
+def test_an_xid_that_another_program_can_cause_says_so(xids, shared):
+    (finding,) = judge_cards(session(case(), telemetry=readings({}, {"xids": xids}))).cards[0].findings
+    assert ("Another program" in finding.message) == shared
+
+
 def test_errors_between_two_runs_are_during_neither():
     def run(day, *counts):
         telemetry = readings(*({"ecc_uncorrected": count} for count in counts))

@@ -3,6 +3,7 @@
 import shutil
 import threading
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
@@ -153,6 +154,8 @@ def kept(request, project):
     require_api(next((api for api, names in API.items() if request.param in names), "opencl"))
     if request.param == "cuda" and not shutil.which("nvcc"):
         pytest.skip("nvcc is not on PATH")
+    if request.param == "slang" and not (find_spec("slangtorch") or shutil.which("slangc")):
+        pytest.skip("slangc is not installed")
     kept = KEPT[request.param]
     for name, text in kept.files.items():
         project.write(name, text)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpuwatch.comparison.pictures import for_a_report
 from gpuwatch.report.exports.page import render
 from gpuwatch.report.summary import Summary
 from tests.project import kinds
+from tests.support import require_program
 
 
 def told(case):
@@ -39,13 +41,13 @@ def test_planted_faults_are_caught_and_named(run_images, image_api):
         ("faults", "bgra"): "The red and blue channels are swapped",
         ("faults", "opaque"): "Only the alpha channel is wrong",
         ("faults", "truncated"): "truncated and not rounded",
-        ("faults", "dimmed"): "about 0.9 times",
+        ("faults", "dimmed"): "times their expected values",
         ("faults", "one_step"): "too high by 0.0039",
         ("faults", "flipped"): "upside down",
         ("wrong_sampler", "nearest"): "a nearest filter stands for a linear one",
         ("wrong_sampler", "linear"): "Its linear filter blends",
         ("wrong_sampler", "repeat"): "Only the last row and the last column are wrong",
-        ("two_passes", "dimmed"): "about 0.9 times",
+        ("two_passes", "dimmed"): "times their expected values",
         ("two_passes", "last_row"): "rows",
         ("steps", "one_step"): "too high by 0.0039",
     }
@@ -54,6 +56,8 @@ def test_planted_faults_are_caught_and_named(run_images, image_api):
         key = case.workload, case.params["fault"]
         assert case.status == ("pass" if key[1] == "none" else "fail"), (key, told(case))
         assert says.get(key, "") in told(case)
+        if key[1] == "dimmed":  # The texels give the factor no more finely than their step.
+            assert float(re.search(r"about (\S+) times", told(case))[1]) == pytest.approx(0.9, abs=1 / 255)
         assert ("unwritten" in kinds(case.findings)) == (key == ("faults", "last_row"))
     assert {(case.workload, case.params["fault"]) for case in cases} > says.keys()
 
@@ -140,6 +144,8 @@ def test_images_are_soaked(run_images, image_api):
 
 
 def test_sanitizing_says_that_it_left_the_images_out(run_images, image_api):
+    if image_api == "opencl":
+        require_program("oclgrind", "oclgrind")
     cases = run_images(image_api, "steps", params={"fault": ("none",)}, sanitize=True).cases
     sanitized = [case for case in cases if case.sanitize]
     assert sanitized and all(case.status == "pass" for case in cases), list(map(told, cases))

@@ -102,6 +102,7 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
             if elsewhere:
                 torch.cuda.current_stream(self._device).synchronize()
         if not empty:
+            self._delay_other_stream()  # The wait above may have outlasted the operator's own delay.
             made.data.copy_(made.data.new_empty(0).set_(storage))
         place(tensor, made.data, tensor.storage_offset(), tensor.shape, tensor.stride())
         made.owner = weakref.ref(tensor.untyped_storage())
