@@ -21,7 +21,7 @@ from gpuwatch.model.results import BUILT_IN
 from gpuwatch.reflect.problems import CompileError
 from gpuwatch.worker import failures
 from gpuwatch.worker.across_cards.digests import digest_of_recording, digests_of
-from gpuwatch.worker.across_cards.references import SharedReferences
+from gpuwatch.worker.across_cards.references import ReferenceFolder, SharedReferences
 from gpuwatch.worker.attempt import Attempt, conclude, timings_of
 from gpuwatch.worker.calls import caches
 from gpuwatch.worker.cut_loops import LoopCheck
@@ -71,11 +71,12 @@ class CaseRunner:
         self._uncached: set[str] = set()  # The settings of workloads that were found to cache no results.
         self.settings = Settings()
         self._circuit: Circuit | None = None
-        self._references: str | None = None
+        self._references: ReferenceFolder | None = None
         self._loader = loader
 
     def begin(self, settings: Settings, circuit: Circuit | None, references: str | None = None) -> None:
-        self.settings, self._circuit, self._references = settings, circuit, references
+        self.settings, self._circuit = settings, circuit
+        self._references = ReferenceFolder(references) if references else None
         self._programs.refresh()
         self._neutral.forget()
         self._uncached.clear()

@@ -4,9 +4,11 @@ import time
 from dataclasses import replace
 from itertools import groupby
 
+import numpy as np
 import pytest
 
 from gpuwatch.engine.planning.lanes import lanes
+from gpuwatch.worker.across_cards import references
 from tests.project import STANDARD, kinds
 from tests.support import require_api
 
@@ -26,10 +28,10 @@ def two_apis(project):
     require_api("vulkan")
     project.kernel(api="vulkan")
 
-    def plan(expect, **options):
+    def plan(expect, declared="sizes=[100]", quick=True, **options):
         body = STANDARD.replace("KERNEL", "gw.Kernel('k.cl', 'k.comp')") + expect
-        project.workload(body, "sizes=[100]", top=LOGGED)
-        made = project.plan(quick=True, **options)
+        project.workload(body, declared, top=LOGGED)
+        made = project.plan(quick=quick, **options)
         made.devices = [
             next(each for each in made.devices if each.api == api) for api in ("vulkan", "opencl")
         ]
@@ -57,6 +59,28 @@ def test_a_reference_is_computed_once_and_its_time_is_reported_for_all(project, 
     run = project.engine.run(two_apis("case.expect(y, lambda x: slowly(x))"))
     assert run.ok and len(calls(project)) == 1
     assert [each.timings.reference >= 0.019 for each in run.cases] == [True, True]
+
+
+def test_a_reference_that_was_quick_is_shared_where_it_is_slow(project, two_apis):
+    expect, declared = (
+        "case.expect(y, lambda x: slowly(x) if SLOW else 2 * x)",
+        "edges=[], patterns=['normal']",
+    )
+    larger = two_apis(expect.replace("SLOW", "n > 9"), f"sizes=[9, 99], seeds=[1], {declared}", quick=False)
+    assert project.engine.run(larger).ok and len(calls(project)) == 1
+    # The first slow call comes as a surprise to each device.
+    later = expect.replace("SLOW", "case.seed > 1")
+    assert project.engine.run(two_apis(later, f"sizes=[9], seeds=[1, 2, 3, 4], {declared}", quick=False)).ok
+    assert len(calls(project)) <= 4
+
+
+def test_the_folder_of_references_stays_within_its_room(tmp_path, monkeypatch):
+    for name, size in (("_ROOM", 64_000), ("_EVICT_AFTER", 4000), ("_LEAST_CHARGE", 100)):
+        monkeypatch.setattr(references, name, size)
+    folder = references.ReferenceFolder(str(tmp_path))
+    for number in range(200):
+        folder.keep(tmp_path / f"{number}.pickle", references._timed(lambda: np.zeros(1000, np.uint8)))
+    assert 60_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) < 70_000
 
 
 def test_a_reference_that_depends_on_the_device_is_not_shared(project, two_apis):

@@ -34,6 +34,14 @@ _KILL_SECONDS = 2.0
 _STACK_BYTES = 1 << 16
 _STACK_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _GONE, _SILENT = object(), object()
+# Unless the user has set them.
+_TUNING = {
+    # After each product, OpenBLAS's threads would spin for 2²⁸ cycles, on cores that other workers need.
+    "OPENBLAS_THREAD_TIMEOUT": "18",
+    # glibc would return each case's arrays to the system, and the next case would fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class WorkerLost(Exception):
@@ -240,7 +248,7 @@ def _location(activity: heartbeat.Activity, stack: str) -> Location | None:
 
 
 def _environment() -> dict[str, str]:
-    environment = os.environ | {MARK: os.urandom(16).hex()}
+    environment = _TUNING | os.environ | {MARK: os.urandom(16).hex()}
     if sys.platform == "linux" and not _has_cache_home():
         environment["XDG_CACHE_HOME"] = _temporary_cache().name
     if sys.platform == "darwin":
