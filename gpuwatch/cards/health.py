@@ -59,13 +59,17 @@ def link_state(reading: Reading) -> str:
     return "degraded" if (reading.utilisation or 0) >= _BUSY else ""
 
 
-def _ecc(readings: Sequence[Reading]) -> Iterator[CardFinding]:
+def new_ecc_errors(readings: Sequence[Reading]) -> int:
     """The counter holds older errors too, and starts again when the driver is reloaded."""
     runs: defaultdict[float, list[int]] = defaultdict(list)
     for reading in readings:
         if reading.ecc_uncorrected is not None:
             runs[reading.started].append(reading.ecc_uncorrected)
-    if errors := sum(max(0, new - old) for counts in runs.values() for old, new in pairwise(counts)):
+    return sum(max(0, new - old) for counts in runs.values() for old, new in pairwise(counts))
+
+
+def _ecc(readings: Sequence[Reading]) -> Iterator[CardFinding]:
+    if errors := new_ecc_errors(readings):
         yield CardFinding(Problem.ECC, f"{count_of(errors, 'uncorrected ECC error')} during the run.", errors)
 
 

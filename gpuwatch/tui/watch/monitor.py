@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
+from gpuwatch.cards.health import harmful_throttling, new_ecc_errors
 from gpuwatch.model.devices import Reading
 from gpuwatch.report.names import by_card
 from gpuwatch.text import format_bytes
@@ -27,14 +28,16 @@ def _memory(reading: Reading) -> Part:
 def _throttle(reading: Reading) -> Part:
     if reading.throttle is None:
         return "n/a", MUTED
-    return (", ".join(reading.throttle), WARN) if reading.throttle else "none"
+    harmful = harmful_throttling(reading)
+    return joined(", ", ((each, WARN if each in harmful else "") for each in reading.throttle or ["none"]))
 
 
-def _ecc(reading: Reading) -> Part:
+def _ecc(history: list[Reading]) -> Part:
+    reading = history[-1]
     if reading.ecc_corrected is None and reading.ecc_uncorrected is None:
         return "n/a", MUTED
     text = line(_value(reading.ecc_corrected), " corrected, ", _value(reading.ecc_uncorrected), " not")
-    return text.stylize(BAD) if reading.ecc_uncorrected else text
+    return text.stylize(BAD) if new_ecc_errors(history) else text
 
 
 def _conditions(reading: Reading) -> Content:
@@ -42,24 +45,33 @@ def _conditions(reading: Reading) -> Content:
     return joined(" ", (line(_value(value), unit) for value, unit in values))
 
 
-def _urgency(reading: Reading) -> tuple[bool, bool, bool]:
-    return not reading.ecc_uncorrected, not reading.throttle, not reading.devices
+def _alarms(history: list[Reading]) -> list[Part]:
+    """By the rules that judge a card: a power cap is no trouble, nor are errors from before."""
+    alarms = {
+        (" ECC errors", BAD): new_ecc_errors(history),
+        (" throttled", WARN): harmful_throttling(history[-1]),
+    }
+    return [alarm for alarm, holds in alarms.items() if holds]
+
+
+def _most_urgent(sources: dict[str, list[Reading]]) -> list[tuple[str, list[Reading]]]:
+    def urgency(history: list[Reading]) -> tuple[bool, bool, bool]:
+        return not new_ecc_errors(history), not harmful_throttling(history[-1]), not history[-1].devices
+
+    first = sorted(sources, key=lambda name: urgency(sources[name]))[:_MOST_LINES]
+    return [(name.partition(",")[0], sources[name]) for name in first]
 
 
 def brief(readings: Sequence[Reading]) -> Content:
     """The newest of each source on one line, cards first."""
     parts = []
-    newest = {name.partition(",")[0]: history[-1] for name, history in by_card(readings).items()}
-    for label, reading in sorted(newest.items(), key=lambda each: _urgency(each[1]))[:_MOST_LINES]:
+    for label, history in _most_urgent(by_card(readings)):
+        reading = history[-1]
         load = _value(reading.utilisation, "%")
         if reading.devices and reading == Reading(reading.time, reading.devices, host=reading.host):
             parts.append(line((f"{label} sensors n/a", MUTED)))
         elif reading.devices:
-            alarms = [
-                *([(" throttled", WARN)] if reading.throttle else []),
-                *([(" ECC errors", BAD)] if reading.ecc_uncorrected else []),
-            ]
-            name = line((label, MUTED), *alarms)
+            name = line((label, MUTED), *_alarms(history))
             parts.append(joined(" ", (name, load, format_bytes(reading.memory_used), _conditions(reading))))
         else:
             parts.append(line((f"{label} CPU ", MUTED), load, (" memory ", MUTED), _memory(reading)))
@@ -78,13 +90,10 @@ def compact(readings: Sequence[Reading]) -> Content:
     """A line for the host and one for each of the first cards."""
     rows: list[list[Part]] = []
     sources = by_card(readings)
-    for name, history in sorted(sources.items(), key=lambda each: _urgency(each[1][-1]))[:_MOST_LINES]:
+    for label, history in _most_urgent(sources):
         now = history[-1]
-        alarm = ("ECC errors", BAD) if now.ecc_uncorrected else ("throttled" if now.throttle else "", WARN)
-        rest = line(_conditions(now), " ", alarm) if now.devices else _memory(now)
-        rows.append(
-            [(name.partition(",")[0], MUTED), _value(now.utilisation, "%"), _trend(history[-8:]), rest]
-        )
+        rest = line(_conditions(now), *_alarms(history)) if now.devices else _memory(now)
+        rows.append([(label, MUTED), _value(now.utilisation, "%"), _trend(history[-8:]), rest])
     more = (
         [(f"… and {len(sources) - len(rows):,} more; t shows all", MUTED)] if len(sources) > len(rows) else []
     )
@@ -111,7 +120,7 @@ def full(readings: Sequence[Reading]) -> Content:
                 ("power", _value(now.power, " W")),
                 ("clocks", line(_value(now.clock, " MHz"), ", memory ", _value(now.memory_clock, " MHz"))),
                 ("throttle", _throttle(now)),
-                ("ECC", _ecc(now)),
+                ("ECC", _ecc(history)),
             ]
         blocks.append(lines([(name, "bold"), table((), (((k, MUTED), v) for k, v in rows), left=(0, 1))]))
     if not readings:
