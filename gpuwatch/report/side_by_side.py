@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
+from typing import Any
 
 from gpuwatch.model.results import CaseResult
 from gpuwatch.report.measures import share_text
@@ -76,12 +77,13 @@ def _figures(cases: Sequence[CaseResult], reference: float | None = None) -> Fig
     )
 
 
-def side_by_side(cases: Iterable[CaseResult]) -> SideBySide:
+def side_by_side(cases: Iterable[CaseResult], paced: Callable[[Any], Iterable[Any]] = iter) -> SideBySide:
+    """`paced` wraps the long loops, for a caller that must let other work in."""
     by_device: defaultdict[DeviceKey, list[CaseResult]] = defaultdict(list)
     by_shape: defaultdict[Shape, defaultdict[DeviceKey, list[CaseResult]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for case in cases:
+    for case in paced(cases):
         by_device[case.host, case.device].append(case)
         by_shape[shape_of(case)][case.host, case.device].append(case)
     shapes = sorted(by_shape, key=lambda shape: (math.prod(shape), shape))
@@ -92,8 +94,8 @@ def side_by_side(cases: Iterable[CaseResult]) -> SideBySide:
 
     return SideBySide(
         {key: _figures(own) for key, own in by_device.items()},
-        {shape: _at_one_shape(by_shape[shape]) for shape in shapes},
-        max(reversed(shapes), key=merit, default=None),
+        {shape: _at_one_shape(by_shape[shape]) for shape in paced(shapes)},
+        max(paced(reversed(shapes)), key=merit, default=None),
         _relative_times(by_device),
     )
 

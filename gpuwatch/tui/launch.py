@@ -8,6 +8,8 @@ import sys
 import threading
 from pathlib import Path
 
+import textual.screen
+
 from gpuwatch.tui.app import INTERRUPTED, Gpuwatch
 
 
@@ -36,12 +38,17 @@ def launch(app: Gpuwatch) -> tuple[int, Path | None]:
     signal.signal(signal.SIGINT, lambda *_: None if app.editing else interrupt())
     signal.signal(signal.SIGTERM, interrupt)
     if sys.platform != "win32":
+        from gpuwatch.tui.driver import PromptDriver
+
+        app.driver_class = PromptDriver
         signal.signal(signal.SIGHUP, hang_up)
         threading.Thread(target=await_hang_up, daemon=True).start()
-    # A full collection walks every result, which at 100,000 of them is a visible stall, so make it rare.
-    gc.set_threshold(2000, 10, 300)
+    # Young collections are kept short, and full ones rare.
+    gc.set_threshold(2000, 3, 300)
     # A key passes through three threads, and each would wait this long for one that is busy.
     sys.setswitchinterval(0.001)
+    # After a frame Textual draws nothing for one or two of these periods, and what follows a key would wait.
+    textual.screen.UPDATE_PERIOD = 0.002  # type: ignore[misc]
     try:
         app.run()
     finally:

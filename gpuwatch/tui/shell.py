@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -22,7 +21,7 @@ from gpuwatch.tui.availability import possible_actions
 from gpuwatch.tui.choose.screen import ChooseScreen
 from gpuwatch.tui.dialogs.dialog import Dialog
 from gpuwatch.tui.page import Page
-from gpuwatch.tui.state import reruns
+from gpuwatch.tui.state import precedence, reruns
 from gpuwatch.tui.state.controller import Controller
 
 if TYPE_CHECKING:
@@ -38,16 +37,22 @@ class Shell(App[None]):
         self.controller = Controller(self, options, make_engine)
         self._loop_of_ui: asyncio.AbstractEventLoop | None = None
         self._offered: set[str] = set()
+        self._styled_for = self.theme
 
     def on_load(self) -> None:
         self._loop_of_ui = asyncio.get_running_loop()
 
+    def on_unmount(self) -> None:
+        precedence.release_collector()
+
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key):
-            self.controller.inbox.last_key = time.monotonic()
-            # A binding would act only after the keys typed behind it had been taken for commands.
-            if event.key == "slash" and "filter" in self.possible and self.screen is self.results:
-                return self.results.open_filter()
+        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+            precedence.key_pressed()
+            self.controller.inbox.key_pressed()
+        # A binding would act only after the keys typed behind it had been taken for commands.
+        slash = isinstance(event, events.Key) and event.key == "slash"
+        if slash and "filter" in self.possible and self.screen is self.results:
+            return self.results.open_filter()
         await super().on_event(event)
 
     # Screens.
@@ -83,6 +88,15 @@ class Shell(App[None]):
         self.switch_mode(mode)
         self.redraw()
 
+    def delay_update(self, delay: float = 0.05) -> None:
+        """Textual would draw nothing for this long after each change of mode."""
+
+    def refresh_css(self, animate: bool = True) -> None:
+        # Textual also parses the style sheet again for each new mode, though only a theme changes it.
+        if self._styled_for != self.theme:
+            self._styled_for = self.theme
+            super().refresh_css(animate)
+
     def push_kept(self, name: str, make: Callable[[], Page]) -> None:
         """Building a screen takes longer than drawing it, so each is built once."""
         if not self.is_screen_installed(name):
@@ -114,7 +128,7 @@ class Shell(App[None]):
             callback()
 
     def redraw(self) -> None:
-        self.controller.explainer.update(self.controller.inbox.last_key)
+        self.controller.keep_up()
         if "results" in vars(self):  # Other screens act on its selection, so it keeps up even when hidden.
             self.results.table.show(self.controller.board)
         for screen in self.screen_stack:

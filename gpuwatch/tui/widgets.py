@@ -15,7 +15,7 @@ from textual.suggester import Suggester
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-_AFTER_A_FRAME = 0.02
+_UNTIL_DIRTY = 0.002  # By then the screen knows what else it has to draw.
 _SCROLLING: list[BindingType] = [
     Binding("j", "scroll_down", show=False),
     Binding("k", "scroll_up", show=False),
@@ -59,7 +59,7 @@ class Label(Static):
 
 
 class Later:
-    """Calls a function once, by the earliest of the times that it was asked for."""
+    """Calls a function once, after the next frame, by the earliest of the times that it was asked for."""
 
     def __init__(self, widget: Widget, callback: Callable[[], None]) -> None:
         self._widget, self._callback = widget, callback
@@ -67,11 +67,11 @@ class Later:
 
     def ask(self, delay: float = 0.0) -> None:
         loop = asyncio.get_running_loop()
-        when = loop.time() + delay + _AFTER_A_FRAME
+        when = loop.time() + delay + _UNTIL_DIRTY
         if self._due is None or when < self._due.when():
             if self._due:
                 self._due.cancel()
-            self._due = loop.call_at(when, self._widget.call_later, self._call)
+            self._due = loop.call_at(when, self._widget.call_after_refresh, self._call)
 
     def _call(self) -> None:
         self._due = None

@@ -12,7 +12,7 @@ import pytest
 
 from gpuwatch.session.store import load
 from tests.support import GPUWATCH, discovered, environment, gpuwatch, require_api, require_program
-from tests.tui.script import session_of, sweep, using
+from tests.tui.script import result, session_of, sweep, using
 
 WORKLOAD = """
 import time
@@ -186,6 +186,23 @@ def test_show_opens_the_screens_without_a_worker(terminal):
     assert screen.process.wait(60) == 0
 
 
+def test_the_editor_has_the_keyboard_to_itself_and_gives_it_back(terminal, monkeypatch):
+    Path("k.cl").touch()
+    session_of([result(status="fail", kernels=("k.cl",))]).save("saved.json")
+    monkeypatch.setenv("VISUAL", """sh -c 'echo editing; read -r line; echo "$line" > "$0"'""")
+    screen = terminal("show", "saved.json")
+    screen.until("1 failed")
+    for keys, shows in (("E", "editing"), ("mended\n", "has changed"), ("?", "Help")):
+        os.write(screen.master, keys.encode())
+        screen.until(shows)
+    screen.output = b""
+    os.write(screen.master, b"\x1b")  # Alone, as most terminals send Escape.
+    screen.until("1 failed")
+    os.write(screen.master, b"q")
+    screen.until("\x1b[?1049l")
+    assert (screen.process.wait(60), Path("k.cl").read_text()) == (0, "mended\n")
+
+
 def test_show_in_a_pipe_is_plain_text():
     session_of(sweep()).save("saved.json")
     shown, missing = gpuwatch("show", "saved.json"), gpuwatch("show", "gone.json")
@@ -194,8 +211,8 @@ def test_show_in_a_pipe_is_plain_text():
 
 
 def test_without_a_terminal_it_points_to_run():
-    result = gpuwatch()
-    assert result.returncode == 2 and "gpuwatch run" in result.stderr
+    refused = gpuwatch()
+    assert refused.returncode == 2 and "gpuwatch run" in refused.stderr
 
 
 def test_the_first_frame_needs_no_heavy_import():

@@ -2,6 +2,7 @@ import json
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,10 +12,11 @@ from gpuwatch.errors import InputError
 from gpuwatch.model.devices import Reading
 from gpuwatch.model.findings import Finding
 from gpuwatch.model.results import NO_DEVICE, Soak
+from gpuwatch.tui import paint
 from gpuwatch.tui.state import memory
 from gpuwatch.tui.state.board import Board
 from gpuwatch.tui.state.choice import Choice
-from gpuwatch.tui.table.outline import Outline
+from gpuwatch.tui.table.outline import Outline, _sorted
 from gpuwatch.tui.table.query import Filter, Query
 from gpuwatch.tui.watch import monitor
 from tests.tui.script import CPU, GPU, result, session_of, sweep
@@ -170,8 +172,42 @@ def test_cases_that_a_file_no_longer_has_leave_the_board(scope, left):
 def test_missing_readings_are_never_zero():
     readings = [Reading(0, memory_used=None), Reading(0, (GPU.id,), temperature=61, throttle=("power cap",))]
     for text in (monitor.full(readings).plain, monitor.brief(readings).plain):
-        assert "61 °C" in text and "n/a" in text and "throttle" in text
+        assert "61 °C" in text and "n/a" in text
         assert "0" not in text.replace(GPU.id, "")
+
+
+@pytest.mark.parametrize(
+    ("throttle", "counts", "alarms"),
+    [("power cap", (3, 3), []), ("thermal", (3, 3), ["throttled"]), ("power cap", (3, 4), ["ECC errors"])],
+)
+def test_telemetry_warns_of_what_the_health_rules_do(throttle, counts, alarms):
+    readings = [
+        Reading(at, (GPU.id,), throttle=(throttle,), ecc_uncorrected=n) for at, n in enumerate(counts)
+    ]
+    for text in (monitor.brief(readings).plain, monitor.compact(readings).plain):
+        assert [alarm for alarm in ("throttled", "ECC errors") if alarm in text] == alarms
+    full = monitor.full(readings)
+    assert throttle in full.plain and f"{counts[-1]} not" in full.plain
+    assert sum(span.style in (paint.WARN, paint.BAD) for span in full.spans) == len(alarms)
+
+
+def test_a_large_board_cannot_pass_before_its_cards_are_judged():
+    board = Board()
+    board.begin(session := session_of([result(seed=seed) for seed in range(2001)]))
+    for case in session.cases:
+        board.add(case)
+    board.finish(session, None)
+    assert board.status == "incomplete"
+    board.judge()
+    assert board.status == Board.of(session, None).status == "pass"
+
+
+def test_keys_that_differ_in_their_last_bits_are_sorted_exactly():
+    rng = np.random.default_rng(1)
+    keys = rng.choice([-np.inf, -1, -0.0, 0, 1, 2**60, np.inf], 5000) * (
+        1 + rng.integers(0, 9, 5000) * 2.0**-52
+    )
+    assert _sorted(np.arange(5000), keys).tolist() == np.argsort(keys, kind="stable").tolist()
 
 
 def test_the_command_line_wins_over_the_remembered_choice():

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
@@ -19,6 +18,7 @@ from gpuwatch.tui.plots.canvas import Plots
 from gpuwatch.tui.plots.workload import plots_of
 from gpuwatch.tui.state.controller import Controller
 from gpuwatch.tui.state.engine_thread import in_background
+from gpuwatch.tui.state.precedence import giving_way
 from gpuwatch.tui.table.widget import CaseTable
 from gpuwatch.tui.widgets import Label, Later
 
@@ -70,7 +70,7 @@ class CompareScreen(Page):
         self._devices.styles.height = devices = min(
             len(outline.board.cells[group[0]]) + 2, max(5, height // 3)
         )
-        sizes = len(np.unique(outline.column("volume")[rows]))
+        sizes = len(set(outline.column("volume")[rows].tolist()))
         self._sizes.styles.height = min(sizes + 3, (height - devices) * 2 // 5)
         run = outline.board.run
         self._drawing.ask(1.0 if run and run.live and self._shown else 0)
@@ -88,7 +88,8 @@ class CompareScreen(Page):
             return self._fill(side_by_side(cases))
         self._busy = True
         front = self._controller.front
-        in_background(front.post, partial(side_by_side, cases), self._fill, partial(front.tell, bad=True))
+        work = partial(side_by_side, cases, giving_way)
+        in_background(front.post, work, self._fill, partial(front.tell, bad=True))
 
     def _fill(self, compared: SideBySide) -> None:
         self._busy = False

@@ -17,6 +17,7 @@ from gpuwatch.tui.state.index import Group, Index, group_of
 from gpuwatch.tui.state.runs import BoardRun, Scope, change_of, obsolete_after
 
 _MOST_RECENT = 40
+_JUDGED_AT_ONCE = 2000  # Cases and readings; about 5 ms.
 
 
 class Board:
@@ -27,12 +28,14 @@ class Board:
         self.devices: dict[DeviceKey, DeviceInfo | None] = {}
         self.unfinished: Session | None = None  # A run that was stopped, whatever has passed since.
         self.fleet = Fleet()  # Judged when a run begins and ends, and meanwhile by the screen of cards.
+        self.judged = True  # Otherwise a run has ended, and the controller is judging its cards.
         self.revision = 0  # Counts every change.
         self._clear()
 
     def _clear(self) -> None:
         self.cases: list[CaseResult] = []  # A new list means that the rows were numbered afresh.
         self.runs: list[BoardRun] = []  # By row.
+        self._distinct_runs: dict[int, BoardRun] = {}  # Those that have rows.
         self.cells: dict[WorkloadKey, dict[DeviceKey, Tally]] = defaultdict(lambda: defaultdict(Tally))
         self.counts = Tally()
         self.index = Index()
@@ -51,6 +54,8 @@ class Board:
         for case in session.cases:
             board.add(case)
         board.finish(session, path).opened = True
+        if not board.judged:
+            board.judge()
         return board
 
     def compare_with(self, session: Session) -> None:
@@ -94,16 +99,21 @@ class Board:
             self.unfinished = session
         if session.complete and len(self.cases) > self.run.counts.total():
             self._drop_obsolete(scope)
-        self.fleet = judge_cards(self.on_screen())
+        self.judged = False
+        if len(self.cases) + len(session.telemetry) <= _JUDGED_AT_ONCE:
+            self.judge()
         self.revision += 1
         self.unexplained |= dict.fromkeys(workload for workload, _ in self.run.changes)
         return self.run
+
+    def judge(self) -> None:
+        self.fleet, self.judged = judge_cards(self.on_screen()), True
 
     @property
     def status(self) -> SessionStatus:
         """Of every row, since a few cases passing again say nothing for the rest."""
         states = Counter(self.counts)
-        states["not_run"] += self.unfinished is not None
+        states["not_run"] += self.unfinished is not None or not self.judged
         return account(states, self.run is not None and self.run.session.stopped, self.fleet)
 
     @property
@@ -150,8 +160,8 @@ class Board:
             self.unfinished is None or self.run.session.stopped
         ):
             return self.run.session
-        runs = {id(run): run for run in self.runs}
-        widest = max(runs.values(), key=lambda run: run.counts.total(), default=self.run)
+        runs = self._distinct_runs.values()
+        widest = max(runs, key=lambda run: run.counts.total(), default=self.run)
         stopped = self.unfinished is not None or self.run.session.stopped
         planned = max(len(self.cases), self.unfinished.planned if self.unfinished is not None else 0)
         return replace(
@@ -159,18 +169,28 @@ class Board:
             options=widest.session.options,
             plan=widest.session.plan,
             hosts=widest.session.hosts,
-            telemetry=end_to_end(run.session for run in runs.values()),
+            telemetry=end_to_end(run.session for run in runs),
             unavailable=widest.session.unavailable,
-            seconds=sum(run.session.seconds for run in runs.values()),
+            seconds=sum(run.session.seconds for run in runs),
             planned=planned,
             complete=not stopped,
         )
 
     def _drop_obsolete(self, scope: Scope) -> None:
-        rows = list(zip(self.cases, self.runs, strict=True))
-        obsolete = obsolete_after([case for case, run in rows if run is self.run], scope)
-        kept = [(case, run) for case, run in rows if run is self.run or not obsolete(case)]
-        if len(kept) < len(rows):
+        """A re-run of a few workloads looks at their rows alone, and at the files that did not load."""
+        assert self.run
+        ran = {workload for workload, _ in self.run.changes}
+        rows = sorted(
+            row
+            for workload, own in self.rows_by_workload.items()
+            if scope == "files" or workload in ran or self.cases[own[0]].unloaded
+            for row in own
+        )
+        obsolete = obsolete_after([self.cases[row] for row in rows if self.runs[row] is self.run], scope)
+        if gone := {row for row in rows if self.runs[row] is not self.run and obsolete(self.cases[row])}:
+            kept = [
+                each for row, each in enumerate(zip(self.cases, self.runs, strict=True)) if row not in gone
+            ]
             self._clear()
             self.devices = {key: device for key, device in self.devices.items() if device}
             for _, run in kept:
@@ -187,7 +207,10 @@ class Board:
             self.rows_by_workload[group[0]].append(row)
         else:
             self._count(row, -1)
+            if not self.runs[row].counts.total():
+                del self._distinct_runs[id(self.runs[row])]
             self.cases[row], self.runs[row] = case, run
+        self._distinct_runs[id(run)] = run
         change = change_of(self.earlier.get(case.key), case) if self.previous is not None else ""
         self.index.put(row, case, change)
         self._count(row, 1)

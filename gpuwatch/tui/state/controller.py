@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpuwatch.cards.fleet import Fleet, judge_cards
 from gpuwatch.engine import events
 from gpuwatch.engine.options import RunOptions
 from gpuwatch.engine.report_copies import withdraw_copies
@@ -17,7 +18,10 @@ from gpuwatch.session.session import Session
 from gpuwatch.tui.state.board import Board
 from gpuwatch.tui.state.engine_thread import EngineThread, in_background, new_engine
 from gpuwatch.tui.state.explainer import Explainer
+from gpuwatch.tui.state.heap import Heap
 from gpuwatch.tui.state.inbox import Inbox
+from gpuwatch.tui.state.precedence import giving_way, until_drawn
+from gpuwatch.tui.state.runs import Scope
 from gpuwatch.tui.state.sensors import Sensors
 from gpuwatch.tui.state.sessions import rerun_changes
 from gpuwatch.tui.state.task import Front, Planner, Task
@@ -43,7 +47,7 @@ class Controller:
         self.front = front
         self.sensors = Sensors(front)
         self.inbox = Inbox(front, self._apply)
-        self.explainer = Explainer(front, lambda: self.board)
+        self._explainer, self._heap = Explainer(front, lambda: self.board), Heap()
         self._archive = Archive()
         self._watched: Plan | None = None
         self._last_session = Session()
@@ -58,6 +62,11 @@ class Controller:
         if run and self.given.ray and not run.opened:  # The cards are elsewhere: a few readings of each.
             return run.session.telemetry[-8 * len(run.session.devices) :]
         return run.session.telemetry if run and run.opened else self.sensors.readings
+
+    def keep_up(self) -> None:
+        """Before each redraw."""
+        self._explainer.update()
+        self._heap.keep_up(self.board)
 
     def run(self, options: RunOptions) -> None:
         self.start(
@@ -79,7 +88,8 @@ class Controller:
 
     def toggle_pause(self) -> None:
         self.inbox.paused = not self.inbox.paused
-        self.inbox.drain()
+        self.front.post(self.inbox.drain, until_drawn())
+        self.front.redraw()
 
     def stop(self) -> None:
         self.watching = False
@@ -123,7 +133,7 @@ class Controller:
 
         def standing() -> Session:
             # The board may not have drawn all of the last run yet.
-            cases = list({case.key: case for case in (*drawn, *last.cases)}.values())
+            cases = list({case.key: case for case in giving_way(chain(drawn, last.cases))}.values())
             return replace(last, cases=cases, planned=len(cases), devices=devices, complete=complete)
 
         return standing
@@ -131,10 +141,10 @@ class Controller:
     def start(self, planner: Planner, task: Task) -> None:
         # A partial re-run must not turn --json or --junit into a pass while other cases fail.
         copied = task.scope != "files" and (self.given.json or self.given.junit)
-        newest = self._standing()
+        newest = self._standing() if copied else None
 
         def work(engine: "Engine") -> Session | None:
-            standing = newest() if copied else None
+            standing = newest() if newest else None
             if standing is not None and task.scope == "unresolved":
                 standing.complete = True  # This run takes over what was never reached.
             withdraw_copies(task.options or self.given, standing)
@@ -184,7 +194,7 @@ class Controller:
             self.watching = False
             self.ended(task)
             if self.board.run and self.board.run.live and not self.inbox:
-                self.board.finish(self.board.run.session, None)
+                self._finish(self.board.run.session, None)
             if message:
                 self.front.refused(message, chosen=task.options is not None)
 
@@ -215,7 +225,7 @@ class Controller:
             case events.Notice(message):
                 self.front.tell(message, bad=not event.routine)
             case events.Finished(session, path):
-                self.board.finish(session, path, task.scope)
+                self._finish(session, path, task.scope)
                 self._compare(session)
 
     def _started(self, task: Task, session: Session) -> None:
@@ -230,6 +240,19 @@ class Controller:
         self.board.begin(session)
         if self.options is None and not self.given.ray:
             self.sensors.follow(session.devices)
+
+    def _finish(self, session: Session, path: Path | None, scope: Scope = "cases") -> None:
+        board = self.board
+        run = board.finish(session, path, scope)
+
+        def done(fleet: Fleet) -> None:
+            if board.run is run:
+                board.fleet, board.judged = fleet, True
+                self.front.redraw()
+
+        if not board.judged:
+            work = partial(judge_cards, board.on_screen())
+            in_background(self.front.post, work, done, partial(self.front.tell, bad=True))
 
     def _compare(self, session: Session) -> None:
         previous, run = self.board.previous, self.board.run

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from gpuwatch.engine.options import RunOptions
 from gpuwatch.errors import InputError
+from gpuwatch.tui.state.precedence import give_way
 
 if TYPE_CHECKING:
     from gpuwatch.engine.engine import Engine
@@ -37,13 +39,13 @@ def attempt(
     post: Post, work: Callable[[], T], done: Callable[[T], object], failed: Callable[[str], object]
 ) -> None:
     """Do blocking work here, and hand its outcome to the UI thread."""
+    give_way()
     try:
-        result = work()
+        outcome = partial(done, work())
     except Exception as error:  # Whatever it is, the results on screen are worth more than a traceback.
-        message = _message(error)
-        post(lambda: failed(message))
-    else:
-        post(lambda: done(result))
+        outcome = partial(failed, _message(error))
+    give_way()
+    post(outcome)
 
 
 def in_background(

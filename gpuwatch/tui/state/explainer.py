@@ -8,6 +8,7 @@ from gpuwatch.model.results import CaseResult
 from gpuwatch.report.causes import Cause, causes
 from gpuwatch.report.names import WorkloadKey
 from gpuwatch.session.pairing import DeviceKey
+from gpuwatch.tui.state import precedence
 from gpuwatch.tui.state.board import Board
 from gpuwatch.tui.state.engine_thread import in_background
 from gpuwatch.tui.state.task import Front
@@ -52,11 +53,11 @@ class Explainer:
         self._front, self._board = front, board
         self._busy, self._due = False, 0.0
 
-    def update(self, last_key: float) -> None:
+    def update(self) -> None:
         board = self._board()
         explain(board, _AT_ONCE)
         # A run's causes are about to change again, and the thread would halve the speed of the keys.
-        early = time.monotonic() < max(self._due, last_key + _QUIET_SECONDS)
+        early = time.monotonic() < self._due or precedence.since_key() < _QUIET_SECONDS
         if self._busy or not board.unexplained or (early and board.run and board.run.live):
             return
         workload, began, rows = next(iter(board.unexplained)), time.monotonic(), board.cases

@@ -38,6 +38,8 @@ class FilterBar(Horizontal):
             self.field.value, self.display = text, bool(text)
 
     def on_input_changed(self, event: Input.Changed) -> None:
+        if event.value != self.field.value:  # More has been typed already.
+            return
         problem = ""
         try:
             terms = Filter.parse(event.value, self._table.outline.board.index.names)

@@ -192,11 +192,14 @@ def _rank(labels: Labels) -> int:
 
 
 def _sorted(rows: Rows, keys: Rows) -> Rows:
-    """Equal rows keep their order. Two vectorised sorts are three times as fast as one stable sort."""
-    if not len(rows):
-        return rows
-    order = np.argsort(keys)
-    keys = keys[order]
-    ranks = np.concatenate([[0], np.cumsum(keys[1:] != keys[:-1])])
-    packed: Rows = np.sort(ranks << 32 | rows[order]) & 0xFFFFFFFF
-    return packed
+    """Equal rows keep their order.
+
+    A stable sort is slow unless its input is nearly in order. A vectorised sort of each key's leading bits,
+    with its position in the rest, sees to that.
+    """
+    bits = (keys + 0.0).view(np.int64)
+    bits ^= (bits >> 63) & np.iinfo(np.int64).max  # As integers, negative floats run backwards.
+    position = (1 << len(rows).bit_length()) - 1
+    order = np.sort(bits & ~position | np.arange(len(rows))) & position
+    ordered: Rows = rows[order[np.argsort(keys[order], kind="stable")]]
+    return ordered

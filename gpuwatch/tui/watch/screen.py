@@ -41,8 +41,7 @@ class ResultsScreen(Page):
         self.filter, self.plots, self._stream = FilterBar(self.table), Plots(), Stream()
         names = ("headline", "progress", "alerts", "why", "why-beside", "telemetry", "brief")
         self._labels = {name: Label(id=name) for name in names}
-        # These follow a moment after the cursor, each in a turn of its own, so that no key waits for them.
-        self._explaining, self._plotting = Later(self, self._explain), Later(self, self._plot)
+        self._following = Later(self, self._follow_cursor)
         self._plotted, self._panes = Plotted(), panes.Panes(0)
         self._clock: Timer | None = None
         self._shown: dict[str, object] = {}
@@ -111,8 +110,7 @@ class ResultsScreen(Page):
         if self._changed("title", (title := self._title()).plain):
             self.table.border_title = title
         self._share_height()
-        self._explaining.ask(patience)
-        self._plotting.ask(patience + 0.01)
+        self._following.ask(patience)
 
     def _share_height(self) -> None:
         table, board = self.table, self._controller.board
@@ -143,10 +141,14 @@ class ResultsScreen(Page):
                 widgets, (shares.table, shares.why, shares.stream, shares.plots), strict=True
             ):
                 widget.display, widget.styles.height = share > 0, share
-            self._explaining.ask()
-            self._plotting.ask(0.01)
+            self._following.ask()
             if shares.stream:
                 self._stream.show(table.outline)
+
+    def _follow_cursor(self) -> None:
+        """A frame after the table, so that no key waits for these."""
+        self._plot()
+        self._explain()
 
     def _explain(self) -> None:
         table, board = self.table, self._controller.board

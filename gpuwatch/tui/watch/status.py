@@ -30,7 +30,7 @@ def _state(controller: Controller) -> Content:
         return badge("PAUSED", WARN)
     if controller.busy and controller.task and controller.task.cancelled.is_set():
         return badge("STOPPING", WARN)
-    if run is None or run.live or controller.busy:
+    if run is None or run.live or controller.busy or not (controller.board.judged or run.session.stopped):
         soaking = run and run.live and run.soak
         return badge("SOAKING" if soaking else "RUNNING", ACCENT)
     verdict = VERDICTS[controller.board.status]
