@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from gpuwatch.devices.errors import Failure
@@ -46,13 +47,23 @@ class Images(ImageCache[OpenCLImage]):
         if image.buffer is not None:
             ends = (buffer, image.buffer, offset, 0) if inward else (image.buffer, buffer, 0, offset)
             return _native._enqueue_copy_buffer(queue, *ends[:2], spec.nbytes, *ends[2:])
-        origin, region = (
-            (0, 0, 0),
-            (spec.extent[0], spec.extent[2], 1) if spec.view == "1d_array" else spec.extent,
-        )
+        if spec.view == "1d_array":
+            return self._copy_through_host(buffer, texels, inward)
+        origin, region = (0, 0, 0), spec.extent
         if inward:
             return _native._enqueue_copy_buffer_to_image(queue, buffer, image.handle, offset, origin, region)
         return _native._enqueue_copy_image_to_buffer(queue, image.handle, buffer, origin, region, offset)
+
+    def _copy_through_host(self, buffer: cl.Buffer, texels: Texels, inward: bool) -> Any:
+        """NVIDIA's driver refuses every copy between a buffer and a 1-D array."""
+        spec, offset, queue = texels.spec, texels.span.offset, self._queue
+        image, host = self[spec].handle, np.empty(spec.nbytes, np.uint8)
+        place = {"origin": (0, 0, 0), "region": (spec.extent[0], spec.extent[2], 1)}
+        if inward:
+            cl.enqueue_copy(queue, host, buffer, src_offset=offset)
+            return _native._enqueue_write_image(queue, image, hostbuf=host, **place)
+        _native._enqueue_read_image(queue, image, hostbuf=host, **place)
+        return cl.enqueue_copy(queue, buffer, host, dst_offset=offset)
 
     def _make(self, spec: ImageSpec) -> OpenCLImage:
         context, format = self._queue.context, _format(spec)
