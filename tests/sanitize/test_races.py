@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import require_program
+from tests.project import kinds
+from tests.support import require_api, require_program
 from tests.test_faults import on_api, plant
 
 RACES = Path(__file__).parent.parent / "races"
@@ -47,3 +48,24 @@ def test_no_false_alarm_and_every_fault_named_by_its_line(project, api):
         assert {(each.file, each.line) for each in places} & {
             (fault["file"], line) for line in fault["line"]
         }, name
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("stray_in", "found"), [(-1, set()), (300, {"out_of_bounds"}), (499, {"out_of_bounds"})]
+)
+def test_one_stray_read_among_many_repeats_of_a_cuda_kernel(project, stray_in, found):
+    require_api("cuda")
+    project.kernel("if (i < n) y[i % 64] = 2 * x[i];", "cuda")
+    project.workload(
+        f"""
+        x, y = case.input("x", np.ones(64, "f4")), case.output("y", 64)
+        for launch in range(500):
+            case.launch(KERNEL, x, y, 64 + (launch == {stray_in}), threads=128, local=128)
+        case.expect(y, lambda x: 2 * x)
+        """
+    )
+    plan = project.plan(sanitize=True, quick=True)
+    (case,) = project.engine.run(replace(plan, jobs=[job for job in plan.jobs if job.case.sanitize])).cases
+
+    assert (case.status, kinds(case.findings)) == ("fail" if found else "pass", found), case.reason

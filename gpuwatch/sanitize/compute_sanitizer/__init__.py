@@ -1,7 +1,9 @@
 """The route for CUDA: compute-sanitizer's four tools, each around a process of its own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 from gpuwatch.devices.errors import DeviceError
 from gpuwatch.model.devices import DeviceInfo
@@ -82,8 +84,7 @@ def check(replay: Replay) -> Checked:
 
 def _watch(replay: Replay, tool: Tool) -> list[Defect]:
     defects: list[Defect] = []
-    for launch in replay.launches():
-        output, trouble = tool.watch(partial(tool.submit, [launch.command]))
+    for launch, output, trouble in _watched(replay, tool):
         text = KernelText(launch.source)
         reports = read_reports(output, text)
         defects += _named(reports, text, launch, tool)
@@ -97,6 +98,20 @@ def _watch(replay: Replay, tool: Tool) -> list[Defect]:
             said = f'{tool.name} says "{reports.others[0]}"' if reports.others else str(trouble)
             raise NotChecked(said)
     return defects
+
+
+def _watched(replay: Replay, tool: Tool) -> Iterator[tuple[KernelLaunch, str, Exception | None]]:
+    """A canary takes far longer than a launch, so a kernel's repeats on the same buffers share one."""
+
+    def submit(first: KernelLaunch, repeats: Iterator[KernelLaunch]) -> None:
+        tool.submit([first.command])
+        while not tool.has_reported and (repeat := next(repeats, None)):
+            tool.submit([repeat.command])
+
+    for _, repeats in groupby(replay.launches(), lambda each: (each.command.program, each.command.buffers)):
+        left = iter(repeats)
+        while first := next(left, None):
+            yield first, *tool.watch(partial(submit, first, left))
 
 
 def _named(reports: Reports, text: KernelText, launch: KernelLaunch, tool: Tool) -> list[Defect]:

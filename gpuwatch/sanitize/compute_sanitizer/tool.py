@@ -1,6 +1,6 @@
 """One of compute-sanitizer's tools, around a process that serves case after case.
 
-Starting one takes seconds, and its reports come when they come. So after each launch a canary runs, which
+Starting one takes seconds, and its reports come when they come. So after a launch a canary runs, which
 has a defect for this tool to find: its report ends those of the launch, and proves that the tool is watching.
 """
 
@@ -15,7 +15,7 @@ from gpuwatch.devices.cuda import open_device
 from gpuwatch.devices.errors import DeviceError
 from gpuwatch.model.devices import DeviceInfo
 from gpuwatch.sanitize.compute_sanitizer.installation import Installation
-from gpuwatch.sanitize.compute_sanitizer.reports import CANARY, count_reports
+from gpuwatch.sanitize.compute_sanitizer.reports import CANARY, count_reports, has_reports
 from gpuwatch.sanitize.route import NotChecked
 from gpuwatch.sanitize.tools.device import ToolDevice, ToolLost
 from gpuwatch.sanitize.tools.launches import Helpers
@@ -56,6 +56,11 @@ class Tool(ToolDevice):
     def worn(self) -> bool:
         """It has too few reports left for another case."""
         return self._reports > _MOST_REPORTS // 2
+
+    @property
+    def has_reported(self) -> bool:
+        """Whether a report has come since the last canary. One may still be on its way."""
+        return has_reports(self._output)
 
     def compile(self, source: Source) -> Program:
         return super().compile(with_lines(source))
