@@ -19,6 +19,7 @@ class CallLog:
     notes: list[Finding] = field(default_factory=list)
     narrow_types: dict[str, str] = field(default_factory=dict)  # By type: a clause that says what uses it.
     repeated: str = ""  # A sentence, if an autotuner's repeats of a kernel changed its result.
+    kernel_files: dict[str, None] = field(default_factory=dict)  # Of the Triton kernels launched, in order.
 
 
 @dataclass(slots=True)

@@ -115,7 +115,7 @@ class CaseRunner:
         attempt.files = self._loader.rested_on(attempt.files)
         if attempt.stage:
             result.kernels = kernel_files(attempt.stage, self.device.info.api, result.findings)
-            result.kernels += called_files(attempt.recording, present(attempt.files))
+            result.kernels += called_files(attempt.recording, attempt.evidence, present(attempt.files))
         result.info = plain(attempt.recording.info | (attempt.verdict.info if attempt.verdict else {}))
         result.info |= attempt.evidence.runs[1].bandwidths() if attempt.evidence else {}
         return attempt

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from gpuwatch.judge.evidence import Evidence
 from gpuwatch.model.findings import Finding
 from gpuwatch.paths import portable
 from gpuwatch.worker.staging import Stage
@@ -22,12 +23,22 @@ def kernel_files(staged: Stage, api: str, findings: Sequence[Finding]) -> tuple[
     return tuple(_named(path, Path.cwd()) for path in paths if path.name != GENERATED)
 
 
-def called_files(recording: Recording, rested_on: Collection[str]) -> tuple[str, ...]:
-    """The user's modules beside the workload's own file, those that define a called function first."""
+def called_files(
+    recording: Recording, evidence: Evidence | None, rested_on: Collection[str]
+) -> tuple[str, ...]:
+    """Of the user's modules, those of the Triton kernels that ran, latest first, and of the called functions.
+
+    If none is known, as when a lambda calls an extension, any module beside the workload's file may be it.
+    """
+    if not recording.calls:
+        return ()
+    launched = [*reversed(evidence.runs[0].log.kernel_files)] if evidence else []
     codes = (getattr(as_written(call.function), "__code__", None) for call in recording.calls)
-    defining = [_named(Path(code.co_filename), Path.cwd()) for code in codes if code]
-    modules = [name for name in rested_on if name.endswith(".py") and name != recording.case.workload.file]
-    return tuple(sorted(modules, key=lambda name: name not in defining)) if recording.calls else ()
+    paths = map(Path, [*launched, *(code.co_filename for code in codes if code)])
+    known = dict.fromkeys(name for path in paths if (name := _named(path, Path.cwd())) in rested_on)
+    own = recording.case.workload.file
+    others = [name for name in rested_on if name.endswith(".py") and name != own]
+    return tuple([name for name in known if name != own] or ([] if launched and known else others))
 
 
 @lru_cache(256)

@@ -93,3 +93,23 @@ with own_llvm():
     import triton
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "blamed"), [("y = y.half().float()", True), ("y[0, 0] = x.half().max() / 0", False)]
+)
+def test_float16_is_blamed_for_an_overflow_only_if_that_accounts_for_it(project, fault, blamed):
+    body = f"""
+x = case.input("x", case.draw((16, 64), low=2048, high=2064))
+def f(x):
+    y = x.half().float().sum(1, keepdim=True).repeat(1, 64)
+    {fault}
+    return y
+case.call(f, x, returns=(y := case.output("y", x.shape)))
+case.expect(y, lambda x: x.astype("float16").astype(float).sum(1, keepdims=True) + 0 * x, accumulations=64)
+"""
+    project.workload(body, top=TOP)
+    case = project.case()
+
+    assert kinds(case.findings) == {"non_finite"}
+    assert ("which float16 cannot hold" in " ".join(case.tensors[0].diagnosis)) == blamed

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.calls.support import DOUBLE, ONE, line_of, workload
+from tests.calls.support import CALL, DOUBLE, IMPORTS, ONE, line_of, workload
 from tests.support import environment
 
 # What a kernel stores, given bfloat16 `v`, and the same in NumPy.
@@ -173,3 +173,13 @@ def test_what_is_read_from_the_compiler_for_a_gpu(project):
     assert types == ["['tf32']", "[]", "[]", "['bfloat16']"], done.stderr
     assert error.startswith("at += tl.arange(0, WIDTH)[None, :] | ")
     assert "power of 2" in error
+
+
+def test_a_wrong_result_names_the_file_of_the_kernel_that_ran(project):
+    project.write("ops.py", "from unused import *\nfrom used import f\n")
+    project.write("unused.py", IMPORTS + DOUBLE)
+    project.write("used.py", IMPORTS + DOUBLE.replace("2 *", "3 *"))
+    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
+    project.workload(body.replace("ops.f", "lambda x: ops.f(x)"), ONE, top="import ops")
+
+    assert project.case().kernels == ("used.py",)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from gpuwatch.comparison.tolerances import unit_roundoff
-from gpuwatch.dtypes import is_float
+from gpuwatch.dtypes import Array, is_float
 from gpuwatch.judge.causes.failure import Failure
 
 _FEWEST_FOR_A_PRECISION = 16
 # Spelled out, since asking about bfloat16 would import its library in the middle of a watch.
 _ROUNDOFFS = {"float32": 2.0**-24, "float16": 2.0**-11, "tf32": 2.0**-10, "bfloat16": 2.0**-8}
 _LARGEST_HALF = 65504.0
+_MOST_OVERFLOWS_A_FAILURE = 4
 
 
 def coarser_type(failure: Failure, stored: str) -> str | None:
@@ -51,20 +52,22 @@ def half_overflow(failure: Failure) -> str | None:
         if not is_float(stored.dtype) or not np.isfinite(values).all():
             continue
         largest, terms = float(np.abs(values).max(initial=0.0)), failure.expectation.accumulations
+        sums = np.abs(values.sum(values.shape.index(terms))) if terms in values.shape else np.zeros(1)
         if largest > _LARGEST_HALF:
             what = f"'{part.name}' reaches {largest:.3g}"
-        elif (
-            terms in values.shape
-            and (total := np.abs(values.sum(values.shape.index(terms))).max()) > _LARGEST_HALF
-            and np.isinf(lost).all()
-        ):
-            what = f"Sums of '{part.name}' reach {total:.3g}"
-        elif largest**2 > _LARGEST_HALF:
+        elif np.isinf(lost).all() and _accounts_for(sums > _LARGEST_HALF, failure):
+            what = f"Sums of '{part.name}' reach {sums.max():.3g}"
+        elif _accounts_for(values**2 > _LARGEST_HALF, failure):
             what = f"Squares of '{part.name}' reach {largest**2:.3g}"
         else:
             continue
         return f"{what}, which float16 cannot hold, and {sign}."
     return None
+
+
+def _accounts_for(overflows: Array, failure: Failure) -> bool:
+    """If these were held in float16, at least about as large a share of the results would be wrong."""
+    return bool(overflows.any() and overflows.mean() < _MOST_OVERFLOWS_A_FAILURE * failure.wrong.mean())
 
 
 def subgroup_width(failure: Failure) -> str | None:

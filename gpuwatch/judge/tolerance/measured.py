@@ -208,7 +208,7 @@ class FloatTensor:
             message = (
                 f"Values that are denormal in {arithmetic.output} were flushed or wrong in "
                 f"{count_of(int((beyond > 0).sum()), 'element')} of '{name}'. A device may flush them, "
-                f"but here that is {f'{lost:.0%} of' if lost < 1 else 'more than'} the sum of all magnitudes."
+                f"but these errors add up to {f'{lost:.0%} of' if lost < 1 else 'more than'} all the values."
             )
             yield Finding("imprecise", message, name)
 

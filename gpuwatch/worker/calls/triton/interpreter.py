@@ -63,6 +63,7 @@ def _run(original: Wrapper, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (watch := Watch.current):
         return original(kernel, *args, **kwargs)
     watch.kernel = kernel.fn.__name__
+    watch.log.kernel_files[kernel.fn.__code__.co_filename] = None
     if any(isinstance(each, torch.Tensor) and not each.is_cpu for each in (*args, *kwargs.values())):
         # It would work on copies that have no guards, and the GPU would get the credit.
         raise NotRun(

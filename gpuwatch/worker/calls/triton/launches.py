@@ -20,6 +20,7 @@ def install() -> None:
 def _run(original: Wrapper, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if watch := Watch.current:
         watch.before_launch()
+        watch.log.kernel_files[function.fn.__code__.co_filename] = None
     compiled = original(function, *args, **kwargs)
     if watch and (code := getattr(compiled, "asm", {}).get("ttir")):
         watch.log.narrow_types |= narrow_types(function.__name__, code)
