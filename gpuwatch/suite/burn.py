@@ -64,21 +64,18 @@ class _Verifier:
         """Wait for the device. By slot: a wrong element's flipped bits, its place, and the count."""
         if not self._differs.any():
             return {}
-        found = {}
-        for slot in (slot for slot, mask in enumerate(self._masks) if mask.any()):
-            # On the host, since a card that errs cannot be trusted to say how.
-            good, bad = (each.view(self.bits).cpu().numpy() for each in (self._first, self.products[slot]))
-            flipped = (good ^ bad).view(f"u{good.itemsize}")
-            row, column = np.unravel_index(int((flipped != 0).argmax()), flipped.shape)
-            # If they agree now, one of them was misread, which is a fault as well.
-            found[slot] = (
-                int(flipped[row, column]),
-                int(row),
-                int(column),
-                int(np.count_nonzero(flipped)) or 1,
-            )
+        found = {slot: self._describe(slot) for slot, mask in enumerate(self._masks) if mask.any()}
         self._differs.zero_()
         return found
+
+    def _describe(self, slot: int) -> tuple[int, int, int, int]:
+        good, bad = (each.view(self.bits) for each in (self._first, self.products[slot]))
+        row = int(self._masks[slot].any(1).cpu().numpy().argmax())
+        # On the host, since a card that errs cannot be trusted to say how. The card idles, so just a row.
+        flipped = (good[row].cpu().numpy() ^ bad[row].cpu().numpy()).view(f"u{good.element_size()}")
+        column = int((flipped != 0).argmax())
+        # If they agree now, one of them was misread, which is a fault as well.
+        return int(flipped[column]), row, column, int((good != bad).count_nonzero()) or 1
 
 
 def _burn(outputs: dict[str, Tensor], side: int, plant: tuple[int, int, int]) -> None:
