@@ -73,6 +73,26 @@ def test_cupy_allocations_are_poisoned_and_guarded(project, cupy, condition, fou
     assert not any(case.notes for case in session.cases if case.layout)
 
 
+CUPY_ASIDE = """
+import cupy
+def f(x):
+    main, side, y = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True), cupy.empty_like(x)
+    side.wait_event(main.record())
+    with side:
+        WORK
+    WAIT
+    return y
+"""
+
+
+@pytest.mark.parametrize("work", ["y = 2 * x", "cupy.multiply(x, 2, out=y)"])
+@pytest.mark.parametrize("wait", ["main.wait_event(side.record())", "side.synchronize()", "pass"])
+def test_short_work_on_another_of_cupys_streams_must_be_waited_for(project, cupy, work, wait):
+    workload(project, CUPY_ASIDE.replace("WORK", work).replace("WAIT", wait), arrays="cupy")
+
+    assert kinds(project.case().findings) == ({"race"} if wait == "pass" else set())
+
+
 @pytest.mark.parametrize("arrays", ["torch", "cupy"])
 def test_calls_and_launches_see_each_others_results(project, cupy, arrays):
     project.kernel(api="cuda")

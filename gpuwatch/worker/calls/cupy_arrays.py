@@ -10,9 +10,30 @@ import cupy
 from gpuwatch.devices.contract import Bytes
 from gpuwatch.devices.errors import DeviceError, Failure
 from gpuwatch.worker.calls.allocations import allocations_of
+from gpuwatch.worker.calls.hooks import Wrapper, around
 from gpuwatch.worker.calls.library import Described, Library
 from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.workloads.buffers import Buffer
+
+_SLEEP = cupy.RawKernel(
+    'extern "C" __global__ void gpuwatch_sleep(long long cycles) {'
+    "    for (long long end = clock64() + cycles; clock64() < end;) {}"
+    "}",
+    "gpuwatch_sleep",
+)
+
+
+def _sleep(cycles: int) -> None:
+    _SLEEP((1,), (1,), (cupy.int64(cycles),))
+
+
+@around(cupy.cuda.Stream, "__enter__", "use")
+def _make_current(original: Wrapper, stream: cupy.cuda.Stream) -> Any:
+    """CuPy has no hook for a launch, so a stream is held up as the function turns to it."""
+    result = original(stream)
+    if (watch := Watch.current) and watch.guards:
+        watch.before_launch()
+    return result
 
 
 def open_library(torch_name: str) -> Library:
@@ -30,6 +51,7 @@ class CupyArrays(Library):
     def __init__(self, ordinal: int) -> None:
         self._device = cupy.cuda.Device(ordinal)
         self._device.use()
+        _sleep(0)  # Loading it waits for every stream, which would hide a missing wait.
 
     def wrap(self, shared: object) -> cupy.ndarray:
         return cupy.asarray(shared)
@@ -69,6 +91,11 @@ class CupyArrays(Library):
     def guarding(self, watch: Watch) -> Iterator[None]:
         usual, stream = cupy.cuda.get_allocator(), cupy.cuda.get_current_stream()
 
+        def delay_other_stream() -> None:
+            current = cupy.cuda.get_current_stream()
+            if current.ptr != stream.ptr and not current.is_capturing():
+                watch.delay(_sleep)
+
         def allocate(nbytes: int) -> cupy.cuda.MemoryPointer:
             if not nbytes or not watch.guards or cupy.cuda.get_current_stream().is_capturing():
                 return usual(nbytes)
@@ -78,8 +105,10 @@ class CupyArrays(Library):
                 if elsewhere:  # The poison must be there before that stream writes, however late it does.
                     stream.synchronize()
                 made.owner = weakref.ref(owner := _Owner(made.data))
-                return self._pointer(owner)
+            delay_other_stream()
+            return self._pointer(owner)
 
+        watch.before_launch = delay_other_stream
         with cupy.cuda.using_allocator(None if watch.run is None else allocate):
             yield
 

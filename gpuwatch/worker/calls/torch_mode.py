@@ -23,8 +23,6 @@ _BELOW_MODES = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
 _RESIZES = ("resize_", "resize_as_")
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm")
 _CONVOLUTIONS = ("convolution", "convolution_backward")
-_DELAY_CYCLES = 40_000_000  # About 20 ms.
-_MOST_DELAYS = 16
 
 
 class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
@@ -134,10 +132,8 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
         return self._stream is not None and bool(torch.cuda.is_current_stream_capturing())
 
     def _delay_other_stream(self) -> None:
-        """Make work on another stream late, so that a missing wait shows however short that work is."""
-        if self._on_other_stream() and self._watch.delays < _MOST_DELAYS and not self._capturing():
-            self._watch.delays += 1
-            torch.cuda._sleep(_DELAY_CYCLES)
+        if self._on_other_stream() and not self._capturing():
+            self._watch.delay(torch.cuda._sleep)
 
     def _on_other_stream(self) -> bool:
         return self._stream is not None and torch.cuda.current_stream(self._device) != self._stream

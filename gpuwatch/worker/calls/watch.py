@@ -9,6 +9,9 @@ from typing import ClassVar
 from gpuwatch.dtypes import DType
 from gpuwatch.judge.evidence import CallLog
 
+_DELAY_CYCLES = 40_000_000  # About 20 ms.
+_MOST_DELAYS = 16
+
 
 @dataclass(eq=False)
 class Watch:
@@ -27,6 +30,12 @@ class Watch:
     @property
     def guards(self) -> bool:
         return self.run is not None and not self._paused
+
+    def delay(self, sleep: Callable[[int], object]) -> None:
+        """Make work on another stream late, so that a missing wait shows however short that work is."""
+        if self.delays < _MOST_DELAYS:
+            self.delays += 1
+            sleep(_DELAY_CYCLES)
 
     @contextmanager
     def active(self) -> Iterator[None]:

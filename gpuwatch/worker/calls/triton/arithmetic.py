@@ -13,7 +13,8 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from gpuwatch.dtypes import Array, bits_of, float_info
-from gpuwatch.worker.calls.triton.hooks import Wrapper, around, tf32_sign
+from gpuwatch.worker.calls.hooks import Wrapper, around
+from gpuwatch.worker.calls.triton.common import tf32_sign
 from gpuwatch.worker.calls.watch import Watch
 
 _AS_INTEGERS = {

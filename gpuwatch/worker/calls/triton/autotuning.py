@@ -11,7 +11,8 @@ import torch
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError
 
-from gpuwatch.worker.calls.triton.hooks import Wrapper, around, first_cause
+from gpuwatch.worker.calls.hooks import Wrapper, around
+from gpuwatch.worker.calls.triton.common import first_cause
 from gpuwatch.worker.calls.watch import Watch
 
 

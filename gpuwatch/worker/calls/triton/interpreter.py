@@ -10,7 +10,8 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import interpreter
 from triton.runtime.errors import InterpreterError
 
-from gpuwatch.worker.calls.triton.hooks import Wrapper, around, first_cause
+from gpuwatch.worker.calls.hooks import Wrapper, around
+from gpuwatch.worker.calls.triton.common import first_cause
 from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.workloads.errors import NotRun, Skipped
 

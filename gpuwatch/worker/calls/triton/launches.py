@@ -6,7 +6,8 @@ from typing import Any
 
 from triton.runtime.jit import JITFunction
 
-from gpuwatch.worker.calls.triton.hooks import Wrapper, around, tf32_sign
+from gpuwatch.worker.calls.hooks import Wrapper, around
+from gpuwatch.worker.calls.triton.common import tf32_sign
 from gpuwatch.worker.calls.watch import Watch
 
 _TF32 = re.compile(r"tt\.dot .*inputPrecision = tf32\b.*: tensor<[\dx]+xf32> \*")

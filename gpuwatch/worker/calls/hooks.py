@@ -1,4 +1,4 @@
-"""Wrapping Triton's methods, since it has no public hook that sees a launch's arguments and its code."""
+"""Wrapping a library's methods, where it has no public hook that sees what is needed."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -20,14 +20,3 @@ def around(owner: object, *names: str) -> Callable[[Wrapper], Wrapper]:
         return wrapper
 
     return install
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """The interpreter wraps an exception once for each function that it leaves."""
-    while error.__cause__:
-        error = error.__cause__
-    return error
-
-
-def tf32_sign(kernel: str) -> str:
-    return f"tl.dot in {kernel} rounds float32 to TF32, unless it is given input_precision='ieee'"

@@ -1,0 +1,12 @@
+"""What the hooks for compiled and for interpreted kernels share."""
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The interpreter wraps an exception once for each function that it leaves."""
+    while error.__cause__:
+        error = error.__cause__
+    return error
+
+
+def tf32_sign(kernel: str) -> str:
+    return f"tl.dot in {kernel} rounds float32 to TF32, unless it is given input_precision='ieee'"
