@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import Any
@@ -61,7 +61,7 @@ def _at_one_shape(by_device: dict[DeviceKey, list[CaseResult]]) -> dict[DeviceKe
     return {key: _figures(own, reference) for key, own in by_device.items()}
 
 
-def _figures(cases: Sequence[CaseResult], reference: float | None = None) -> Figures:
+def _figures(cases: Iterable[CaseResult], reference: float | None = None) -> Figures:
     tally = Tally()
     for case in cases:
         tally.add(case.state, remark_kinds(case))
@@ -77,8 +77,8 @@ def _figures(cases: Sequence[CaseResult], reference: float | None = None) -> Fig
     )
 
 
-def side_by_side(cases: Iterable[CaseResult], paced: Callable[[Any], Iterable[Any]] = iter) -> SideBySide:
-    """`paced` wraps the long loops, for a caller that must let other work in."""
+def side_by_side(cases: Iterable[CaseResult], paced: Callable[[Any], Iterable[Any]] = list) -> SideBySide:
+    """`paced` wraps what the long loops go over, for a caller that must let other work in."""
     by_device: defaultdict[DeviceKey, list[CaseResult]] = defaultdict(list)
     by_shape: defaultdict[Shape, defaultdict[DeviceKey, list[CaseResult]]] = defaultdict(
         lambda: defaultdict(list)
@@ -93,14 +93,14 @@ def side_by_side(cases: Iterable[CaseResult], paced: Callable[[Any], Iterable[An
         return sum(count >= _LEAST_SAMPLES for count in counts), sum(map(bool, counts))
 
     return SideBySide(
-        {key: _figures(own) for key, own in by_device.items()},
+        {key: _figures(paced(own)) for key, own in by_device.items()},
         {shape: _at_one_shape(by_shape[shape]) for shape in paced(shapes)},
         max(paced(reversed(shapes)), key=merit, default=None),
-        _relative_times(by_device),
+        _relative_times({key: paced(own) for key, own in by_device.items()}),
     )
 
 
-def _relative_times(by_device: dict[DeviceKey, list[CaseResult]]) -> dict[DeviceKey, float]:
+def _relative_times(by_device: Mapping[DeviceKey, Iterable[CaseResult]]) -> dict[DeviceKey, float]:
     """Only cases that passed everywhere count, as a wrong kernel's time says nothing."""
     times = {
         key: {case.id: time for case in own if case.status == "pass" and (time := kernel_time(case))}

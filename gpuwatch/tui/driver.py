@@ -7,6 +7,9 @@ from codecs import getincrementaldecoder
 from textual import constants
 from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
+from textual.events import Key
+
+from gpuwatch.tui.state.precedence import key_pressed
 
 # Most terminals send Escape as the start of a sequence that never comes. Textual waits 100 ms for the rest.
 _ESCAPE_SECONDS = 0.025
@@ -38,5 +41,7 @@ class PromptDriver(LinuxDriver):
                     return
                 text = decode(data) if ready else ""
                 for message in parser.feed(text) if text else parser.tick():
+                    if isinstance(message, Key):
+                        key_pressed()  # The UI thread may be in mid-frame.
                     self.process_message(message)
                 patience = constants.ESCAPE_DELAY if ready else None

@@ -8,8 +8,6 @@ import sys
 import threading
 from pathlib import Path
 
-import textual.screen
-
 from gpuwatch.tui.app import INTERRUPTED, Gpuwatch
 
 
@@ -47,8 +45,6 @@ def launch(app: Gpuwatch) -> tuple[int, Path | None]:
     gc.set_threshold(2000, 3, 300)
     # A key passes through three threads, and each would wait this long for one that is busy.
     sys.setswitchinterval(0.001)
-    # After a frame Textual draws nothing for one or two of these periods, and what follows a key would wait.
-    textual.screen.UPDATE_PERIOD = 0.002  # type: ignore[misc]
     try:
         app.run()
     finally:

@@ -1,5 +1,6 @@
 """What the full screens have in common."""
 
+from functools import cached_property
 from typing import ClassVar
 
 from textual import events
@@ -7,6 +8,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from gpuwatch.model.results import CaseResult
+from gpuwatch.tui.frames import frame_timer
 
 _MEDIUM, _WIDE, _TALL = 124, 170, 36
 
@@ -18,8 +20,9 @@ class Page(Screen[None]):
 
     TOPICS: ClassVar[tuple[str, ...]] = ()  # Those of the help that come first.
 
-    # The classes follow a resize a little late, so code asks the size itself.
+    BLANK = True  # Its own background needs no rendering.
 
+    _update_timer = cached_property(frame_timer)
     _styled_for = ""
 
     def post_message(self, message: Message) -> bool:
@@ -28,6 +31,8 @@ class Page(Screen[None]):
             message.refresh_styles = self._styled_for not in ("", self.app.theme)
             self._styled_for = self.app.theme
         return super().post_message(message)
+
+    # The classes follow a resize a little late, so code asks the size itself.
 
     @property
     def narrow(self) -> bool:

@@ -48,6 +48,7 @@ class Shell(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
             precedence.key_pressed()
+            precedence.hold_collector()
             self.controller.inbox.key_pressed()
         # A binding would act only after the keys typed behind it had been taken for commands.
         slash = isinstance(event, events.Key) and event.key == "slash"

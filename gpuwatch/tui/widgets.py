@@ -91,13 +91,13 @@ class Pager(ScrollView, can_focus=True):
 
     def __init__(self, classes: str) -> None:
         super().__init__(classes=classes)
-        self._text = Content()
+        self._text, self._width = Content(), 0
         self._lines: list[Content] = []
         self._strips: dict[tuple[int, int], Strip] = {}
 
     def show(self, text: Content, width: int) -> None:
-        if not text.is_same(self._text):
-            self._text, self._lines, self._strips = text, [], {}
+        if width != self._width or not (text is self._text or text.is_same(self._text)):
+            self._text, self._width, self._lines, self._strips = text, width, [], {}
             for whole in text.split(allow_blank=True):
                 self._lines += whole.wrap(width) if whole.cell_length > width else [whole]
             self.virtual_size = Size(0, len(self._lines))

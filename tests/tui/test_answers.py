@@ -95,6 +95,17 @@ async def test_plots_follow_the_selection_and_the_filter_and_outlast_a_rerun(eng
         assert [size for size, _ in plotted(user, 1)["vulkan:0"]] == [256, 1024]
 
 
+async def test_in_a_low_plot_passes_stay_below_the_limit_and_failures_above():
+    cases = [result(size=8, budget=1e-5), result(size=64, budget=0.02), result(size=512, status="fail")]
+    cases[2].tensors = [replace(cases[2].tensors[0], budget=2e5)]
+    others = [result(f"other{number}") for number in range(9)]
+    async with using(saved=session_of([*cases, *others], devices=[GPU]), size=(120, 36)) as user:
+        await user.sees("✕")
+        rows = [line[:60] for line in user.screen.partition("worst by size")[2].splitlines()[1:]]
+    passes, failures, (limit,) = ([y for y, row in enumerate(rows) if sign in row] for sign in "●✕╌")
+    assert len(passes) == 2 and max(failures) < limit < min(passes)
+
+
 async def test_devices_side_by_side():
     cases = [
         result(name, device.id, 64, seed) for name in ("a", "b") for device in (GPU, CPU) for seed in range(3)
@@ -220,5 +231,7 @@ async def test_help_defines_the_words_on_screen():
         titles += (column.title for column in user.table.lines.every)
         await user.press("?")
         await user.sees("largest error as a share of its limit")
+        await user.pilot.resize_terminal(80, 50)
+        await user.sees("a hang; such", "cases are counted as erred")
     words = [*titles, *VERDICT_WORDS.values(), *CHANGES, *ERROR_KINDS, *SANITIZER_KINDS]
     assert [word for word in words if word not in defined] == []

@@ -1,12 +1,18 @@
 """The grid of cards."""
 
+import threading
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from gpuwatch.cards.fleet import judge_cards
+from gpuwatch.engine import events
 from gpuwatch.session.session import Session
+from gpuwatch.tui.state import board as board_module
+from gpuwatch.tui.state import controller
 from gpuwatch.tui.state.board import Board
+from gpuwatch.tui.state.task import Task
 from tests.cards.made_up import change_readings, merged, node
 from tests.tui.script import using
 
@@ -44,6 +50,23 @@ async def test_a_node_wider_than_the_screen_wraps_and_a_run_is_judged_as_it_goes
         await user.sees("1 bad card", "✗ 1 bad")
         await user.press("tab")
         await user.sees("[b]box cuda:99", "Xid 79")
+
+
+@pytest.mark.parametrize(("errors", "verdict"), [(0, " PASS "), (2, " FAIL ")])
+async def test_a_large_run_has_no_verdict_until_a_thread_has_judged_its_cards(monkeypatch, errors, verdict):
+    change_readings(session := node(0, cards=1), "cuda:0", ecc_uncorrected=errors)
+    go = threading.Event()
+    async with using(saved=session) as user:
+        monkeypatch.setattr(board_module, "_JUDGED_AT_ONCE", 0)
+        monkeypatch.setattr(controller, "judge_cards", lambda run: go.wait(30) and judge_cards(run))
+        user.controller.board = Board()
+        finished = [events.CaseFinished(case, session.planned) for case in session.cases]
+        for event in (events.Started(session), *finished, events.Finished(session, Path("large.json"))):
+            user.controller.inbox.put(Task(), event)
+        await user.sees("large.json", " RUNNING ")
+        assert user.controller.board.status != "pass"
+        go.set()
+        await user.sees(verdict)
 
 
 def test_a_case_that_passes_again_does_not_clear_its_card():

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
 from gpuwatch.cards.card import Card
 from gpuwatch.errors import InputError
 from gpuwatch.model.devices import Reading
 from gpuwatch.session.diff import Diff
 from gpuwatch.tui.detail import sections
-from gpuwatch.tui.dialogs.dialog import TextDialog, dialog_width
+from gpuwatch.tui.dialogs.dialog import TextDialog
 from gpuwatch.tui.dialogs.help import help_for
 from gpuwatch.tui.shell import Shell
 from gpuwatch.tui.table.query import Filter
@@ -64,19 +65,17 @@ class Viewing(Shell):
         self.results.table.sort_by(self.results.table.view.sort)
 
     def action_help(self) -> None:
-        text = help_for(self.page, dialog_width(self.size.width))
-        self.push_screen(TextDialog("Help", lambda: text))
+        self.push_screen(TextDialog("Help", partial(help_for, self.page)))
 
     def action_telemetry(self) -> None:
         def readings() -> Sequence[Reading]:
             return self.controller.sensors.readings if self.page is self.chooser else self.controller.readings
 
-        self.push_screen(TextDialog("Telemetry", lambda: monitor.full(readings())))
+        self.push_screen(TextDialog("Telemetry", lambda _: monitor.full(readings())))
 
     def action_changes(self) -> None:
         if self.controller.changes:
             self.show_changes("What the re-run changed", self.controller.changes)
 
     def show_changes(self, title: str, changes: Diff) -> None:
-        text = sections.changes(changes, dialog_width(self.size.width))
-        self.push_screen(TextDialog(title, lambda: text))
+        self.push_screen(TextDialog(title, cache(partial(sections.changes, changes))))

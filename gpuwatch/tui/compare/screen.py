@@ -18,7 +18,7 @@ from gpuwatch.tui.plots.canvas import Plots
 from gpuwatch.tui.plots.workload import plots_of
 from gpuwatch.tui.state.controller import Controller
 from gpuwatch.tui.state.engine_thread import in_background
-from gpuwatch.tui.state.precedence import giving_way
+from gpuwatch.tui.state.precedence import GivingWay
 from gpuwatch.tui.table.widget import CaseTable
 from gpuwatch.tui.widgets import Label, Later
 
@@ -88,7 +88,7 @@ class CompareScreen(Page):
             return self._fill(side_by_side(cases))
         self._busy = True
         front = self._controller.front
-        work = partial(side_by_side, cases, giving_way)
+        work = partial(side_by_side, cases, GivingWay)
         in_background(front.post, work, self._fill, partial(front.tell, bad=True))
 
     def _fill(self, compared: SideBySide) -> None:

@@ -1,6 +1,7 @@
 """The frame of every dialog, and the one that only shows text."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from textual import events
@@ -12,6 +13,7 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.strip import Strip
 
+from gpuwatch.tui.frames import frame_timer
 from gpuwatch.tui.paint import line
 from gpuwatch.tui.widgets import Pager
 
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 class Dialog(ModalScreen[T | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close", show=False)]
+    _update_timer = cached_property(frame_timer)
 
     def __init__(self, title: str, hint: str = "esc closes") -> None:
         super().__init__()
@@ -57,7 +60,8 @@ class Dialog(ModalScreen[T | None]):
 class TextDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter", "close", show=False)]
 
-    def __init__(self, title: str, text: Callable[[], Content]) -> None:
+    def __init__(self, title: str, text: Callable[[int], Content]) -> None:
+        """`text` is given the width."""
         super().__init__(title, "↑↓ scrolls · esc closes")
         self._text, self._pager = text, Pager(classes="frame")
 
@@ -66,9 +70,8 @@ class TextDialog(Dialog[None]):
         yield self._pager
 
     def redraw(self) -> None:
-        self._pager.show(self._text(), dialog_width(self.app.size.width))
+        width = max(10, min(self.app.size.width - 2, 104) - 5)  # Inside the frame that app.tcss gives it.
+        self._pager.show(self._text(width), width)
 
-
-def dialog_width(screen_width: int) -> int:
-    """Inside the frame that app.tcss gives it."""
-    return max(10, min(screen_width - 2, 104) - 5)
+    def on_resize(self) -> None:
+        self.redraw()

@@ -5,12 +5,15 @@ plot, so that two plots would use up the time that a key has.
 """
 
 import math
-from collections.abc import Sequence
-from typing import ClassVar
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
 
+from rich.style import Style
 from textual.content import Content
 from textual.geometry import Region
-from textual_hires_canvas import Canvas
+from textual_hires_canvas import Canvas, HiResMode
 
 from gpuwatch.text import one_line
 from gpuwatch.tui.paint import MUTED, Part, joined, line
@@ -20,6 +23,7 @@ from gpuwatch.tui.plots.tile import Tile
 _STYLES = ("muted", "axis", "limit", "cursor", "fail")
 _LEAST_WIDTH, _LEAST_HEIGHT, _GAP = 24, 5, 2
 _BEST_SHAPE = 4.5  # Cells across, for each one down.
+_BRAILLE, _DOTS = 0x2800, ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
 
 
 class Plots(Canvas):
@@ -40,8 +44,27 @@ class Plots(Canvas):
     def on_canvas_resize(self) -> None:
         self._draw()
 
+    def set_hires_pixels(
+        self,
+        coordinates: Iterable[tuple[Any, Any]],
+        hires_mode: HiResMode | None = None,
+        style: str = "white",
+    ) -> None:
+        """In Braille. The canvas's own makes an array for each cell, which is a third of a plot's time."""
+        cells: defaultdict[tuple[int, int], int] = defaultdict(int)
+        for x, y in coordinates:
+            cells[int(x), int(y)] |= _DOTS[int(y * 4) % 4][int(x * 2) % 2]
+        for (x, y), dots in cells.items():
+            self.set_pixel(x, y, chr(_BRAILLE + dots), style)
+
+    @cached_property
+    def rich_style(self) -> Style:
+        """The canvas asks for it on every line."""
+        return super().rich_style
+
     def notify_style_update(self) -> None:
         super().notify_style_update()
+        vars(self).pop("rich_style", None)
         if self.is_mounted:
             self.call_later(self._draw)
 

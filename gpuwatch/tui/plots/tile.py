@@ -1,7 +1,7 @@
 """Drawing one chart in a part of a canvas."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from rich.cells import cell_len
@@ -13,6 +13,23 @@ from gpuwatch.report.series import Curve
 from gpuwatch.tui.plots.chart import MARKS, Chart, colour
 
 _CELLS_FOR_A_MARK = 5
+_WILDEST = 1e6  # Times the limit. Anything higher is an arrow.
+
+
+class _AroundLimit:
+    """A scale for each side of the limit, or in a few lines a wild failure would put the passes on it."""
+
+    def __init__(self, values: Sequence[float], limit: float, bottom: int, top: int) -> None:
+        self._limit, middle = limit, top + max(1, (bottom - top) * 2 // 5)
+        below = decades([each for each in values if each <= limit], limit, max(1, (bottom - middle) // 2))
+        wild = min(max(values), limit * _WILDEST)
+        above = decades([limit, wild], most=max(1, (middle - top) // 2))
+        self._below = Axis(below, bottom + 0.5, middle + 0.5, True)
+        self._above = Axis(above, middle + 0.5, top + 0.5, True)
+        self.ticks = [*below, *above[1:]]
+
+    def place(self, value: float) -> float:
+        return (self._below if value <= self._limit else self._above).place(value)
 
 
 class Tile:
@@ -38,8 +55,10 @@ class Tile:
         most = max(1, (lowest - self._top + 1) // 2)
         finite = [y for y in ys if math.isfinite(y)]
         ticks = steps(max(finite, default=1)) if chart.along == "times" else decades(ys, chart.limit, most)
-        self._y = Axis(ticks, lowest + 0.5, self._top + 0.5, chart.along != "times")
-        self._left = region.x + max(len(chart.label(tick)) for tick in ticks) + 1
+        self._y: Axis | _AroundLimit = Axis(ticks, lowest + 0.5, self._top + 0.5, chart.along != "times")
+        if chart.limit and max(finite, default=0) > chart.limit and lowest - self._top > 1:
+            self._y = _AroundLimit(finite, chart.limit, lowest, self._top)
+        self._left = region.x + max(len(chart.label(tick)) for tick in self._y.ticks) + 1
         width = region.right - self._left - 2
         if chart.along == "sizes":
             ticks = decades(xs, most=max(1, width // 3))
@@ -97,7 +116,7 @@ class Tile:
             x = min(int(self._x.place(tick)) - len(text) // 2, self._region.right - len(text))
             if x >= free:
                 self._write(x, self._bottom + 1, text, muted)
-                free = x + len(text) + 1
+                free = x + len(text) + 1 + (" " in text)
 
     def _height(self, value: float) -> float:
         return self._bottom + 0.5 if value <= 0 else self._y.place(value)

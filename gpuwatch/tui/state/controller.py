@@ -20,7 +20,7 @@ from gpuwatch.tui.state.engine_thread import EngineThread, in_background, new_en
 from gpuwatch.tui.state.explainer import Explainer
 from gpuwatch.tui.state.heap import Heap
 from gpuwatch.tui.state.inbox import Inbox
-from gpuwatch.tui.state.precedence import giving_way, until_drawn
+from gpuwatch.tui.state.precedence import GivingWay, until_drawn
 from gpuwatch.tui.state.runs import Scope
 from gpuwatch.tui.state.sensors import Sensors
 from gpuwatch.tui.state.sessions import rerun_changes
@@ -133,7 +133,7 @@ class Controller:
 
         def standing() -> Session:
             # The board may not have drawn all of the last run yet.
-            cases = list({case.key: case for case in giving_way(chain(drawn, last.cases))}.values())
+            cases = list({case.key: case for case in GivingWay(chain(drawn, last.cases))}.values())
             return replace(last, cases=cases, planned=len(cases), devices=devices, complete=complete)
 
         return standing

@@ -8,7 +8,7 @@ import gc
 import math
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -18,9 +18,14 @@ _thresholds: tuple[int, ...] = ()  # The collector's, while it is held off.
 
 
 def key_pressed() -> None:
-    """Called on the UI thread. A key that is held down still lets the collector in, once in each moment."""
-    global _pressed, _thresholds
+    """Any thread may tell of one."""
+    global _pressed
     _pressed = time.monotonic()
+
+
+def hold_collector() -> None:
+    """On the UI thread. A key that is held down still lets the collector in, once in each moment."""
+    global _thresholds
     if not _thresholds:
         _thresholds = gc.get_threshold()
         gc.set_threshold(0)  # Not `gc.disable`, which a thread that reads a session sets and restores.
@@ -49,11 +54,16 @@ def give_way() -> None:
         time.sleep(seconds)
 
 
-def giving_way(items: Iterable[T]) -> Iterator[T]:
+class GivingWay(Generic[T]):
     """For the long loops of other threads. While a key is held down, they go at a third of their speed."""
-    due = 0.0
-    for number, item in enumerate(items):
-        if number % 16 == 0 and until_drawn() and time.monotonic() > due:
-            give_way()
-            due = time.monotonic() + _KEY_SECONDS / 2
-        yield item
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[T]:
+        due = 0.0
+        for number, item in enumerate(self._items):
+            if number % 16 == 0 and until_drawn() and time.monotonic() > due:
+                give_way()
+                due = time.monotonic() + _KEY_SECONDS / 2
+            yield item

@@ -10,7 +10,7 @@ from gpuwatch.model.results import NO_DEVICE, CaseResult
 from gpuwatch.report.names import shape_text
 from gpuwatch.session.session import Session
 from gpuwatch.tui.state.controller import Controller
-from gpuwatch.tui.state.precedence import giving_way
+from gpuwatch.tui.state.precedence import GivingWay
 from gpuwatch.tui.state.runs import BoardRun
 from gpuwatch.tui.state.task import Task
 
@@ -51,7 +51,7 @@ def _with_new_seeds(cases: list[CaseResult]) -> list[CaseResult]:
     cases = [case for case in cases if case.device != NO_DEVICE]
     old = {case.seed for case in cases}
     new = dict(zip(old, _new_seeds(len(old)), strict=True))
-    return [replace(case, seed=new[case.seed]) for case in giving_way(cases)]
+    return [replace(case, seed=new[case.seed]) for case in GivingWay(cases)]
 
 
 def repeat(controller: Controller, pick: Pick, *, soak: float | None = None, whole: bool = False) -> None:
@@ -62,7 +62,7 @@ def repeat(controller: Controller, pick: Pick, *, soak: float | None = None, who
         from gpuwatch.engine.planning.rerun import outdated_passes
 
         cases = pick(session.cases)
-        rows = giving_way(zip(session.cases, runs, strict=True))
+        rows = GivingWay(zip(session.cases, runs, strict=True))
         soaks = {case.id: run.soak for case, run in rows if case.soak}
         seconds = soak or next((soaks.get(case.id) for case in cases if case.soak), None)
         kept = {name: value for name, value in session.options.items() if name != "soak"}
@@ -80,7 +80,7 @@ def passes_beside(
     """Return the other passing rows of these cases' workloads, by the session that each came from."""
     keys, workloads = {case.key for case in cases}, {(case.source, case.workload) for case in cases}
     found: dict[int, tuple[Session, list[CaseResult]]] = {}
-    for case, run in giving_way(zip(every, runs, strict=True)):
+    for case, run in GivingWay(zip(every, runs, strict=True)):
         if case.status == "pass" and (case.source, case.workload) in workloads and case.key not in keys:
             found.setdefault(id(run), (run.session, []))[1].append(case)
     return list(found.values())
@@ -89,7 +89,7 @@ def passes_beside(
 def repeat_unresolved(controller: Controller) -> None:
     """Run what failed or did not run, and what a stopped run never reached."""
     if (stopped := controller.board.unfinished) is None:
-        return repeat(controller, lambda cases: [case for case in giving_way(cases) if case.unresolved])
+        return repeat(controller, lambda cases: [case for case in GivingWay(cases) if case.unresolved])
     session = replace(
         controller.board.as_session(), options=stopped.options, complete=False, plan=stopped.plan
     )

@@ -7,7 +7,7 @@ from gpuwatch.session.diff import Diff, diff
 from gpuwatch.session.session import Session
 from gpuwatch.tui.state.board import Board
 from gpuwatch.tui.state.explainer import explain
-from gpuwatch.tui.state.precedence import giving_way
+from gpuwatch.tui.state.precedence import GivingWay
 
 _EXPLAINED_FIRST = 5000  # Cases. Any more would delay the first frame.
 
@@ -33,14 +33,14 @@ def compared(path: Path, session: Session) -> Diff:
 
 def rerun_changes(previous: Session, session: Session) -> Diff:
     """What was not run again is still on the board, so it is not missing."""
-    keys, ids = {case.key for case in giving_way(session.cases)}, {case.id for case in session.cases}
-    again = [case for case in giving_way(previous.cases) if case.id in ids]
+    keys, ids = {case.key for case in GivingWay(session.cases)}, {case.id for case in session.cases}
+    again = [case for case in GivingWay(previous.cases) if case.id in ids]
     if not any(case.key in keys for case in again):  # Perhaps it ran on another machine.
         keys = {case.key for case in again}
     places = {key[:2] for key in keys}
     old = replace(
         previous,
-        cases=[case for case in giving_way(again) if case.key in keys],
+        cases=[case for case in GivingWay(again) if case.key in keys],
         devices=[device for device in previous.devices if (device.host, device.id) in places],
         sources={name: digest for name, digest in previous.sources.items() if name in session.sources},
     )
