@@ -95,6 +95,26 @@ async def test_plots_follow_the_selection_and_the_filter_and_outlast_a_rerun(eng
         assert [size for size, _ in plotted(user, 1)["vulkan:0"]] == [256, 1024]
 
 
+async def test_a_case_with_dimensions_among_plain_sizes_shares_the_point_of_its_size():
+    cases = [
+        result(size=64),
+        result(size=1024),
+        result(size=64, status="fail", id="d", dims={"m": 65, "n": 64}),
+    ]
+    async with using(saved=session_of(cases), size=(120, 36)) as user:
+        await user.sees("✕")
+        assert plotted(user, 0)["vulkan:0"] == [(64, 2750), (1024, 0.01)]
+
+
+async def test_at_80_columns_a_rerun_leaves_room_for_the_cause(engine):
+    cases = [result("circuit_rate", each.device, each.size, status=each.status) for each in sweep()[6:]]
+    engine.failing = {("circuit_rate", GPU.id, 256)}
+    async with using(engine, saved=session_of(cases)) as user:
+        await user.press("f")
+        await user.finishes("run-1.json")
+        await user.sees("change", "fails only at size 256")
+
+
 async def test_in_a_low_plot_passes_stay_below_the_limit_and_failures_above():
     cases = [result(size=8, budget=1e-5), result(size=64, budget=0.02), result(size=512, status="fail")]
     cases[2].tensors = [replace(cases[2].tensors[0], budget=2e5)]

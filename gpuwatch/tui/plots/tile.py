@@ -112,11 +112,15 @@ class Tile:
         free = self._region.x
         label = moment_label if chart.along == "times" else count_label
         names = ("oldest", "newest") if chart.along == "runs" else map(label, self._x.ticks)
-        for tick, text in zip(self._x.ticks, names, strict=True):
+        named = list(zip(self._x.ticks, names, strict=True))
+        if chart.along == "times":  # These have spaces in them, and so need more between them.
+            apart = (self._x.end - self._x.start) / (len(named) - 1)
+            named = named[:: math.ceil((max(len(text) for _, text in named) + 2) / apart)]
+        for tick, text in named:
             x = min(int(self._x.place(tick)) - len(text) // 2, self._region.right - len(text))
             if x >= free:
                 self._write(x, self._bottom + 1, text, muted)
-                free = x + len(text) + 1 + (" " in text)
+                free = x + len(text) + 1
 
     def _height(self, value: float) -> float:
         return self._bottom + 0.5 if value <= 0 else self._y.place(value)

@@ -74,13 +74,15 @@ def plots_of(outline: Outline, group: Group, selected: CaseResult | None) -> Plo
 def _by_size(
     outline: Outline, rows: dict[DeviceKey, Rows], blanks: dict[DeviceKey, Curve], selected: CaseResult | None
 ) -> Plotted:
-    def cases(key: DeviceKey, measure: str, share: float) -> list[CaseResult]:
-        return [outline.board.cases[row] for row in _one_for_each_size(outline, rows[key], measure, share)]
+    def cases(measure: str, share: float, by: str) -> dict[DeviceKey, list[CaseResult]]:
+        picked = {key: _one_for_each_size(outline, rows[key], measure, share, by) for key in blanks}
+        return {key: [outline.board.cases[row] for row in own] for key, own in picked.items()}
 
-    worst = {key: cases(key, "budget", 1.0) for key in blanks}
-    typical = {key: cases(key, "kernel", 0.5) for key in blanks}
+    worst, typical = cases("budget", 1.0, "volume"), cases("kernel", 0.5, "volume")
     every = [case for picked in (*worst.values(), *typical.values()) for case in picked]
     product = series.product_name(every)
+    if not product and any(case.dims for case in every):  # The few with dimensions stand at their size.
+        worst, typical = cases("budget", 1.0, "size"), cases("kernel", 0.5, "size")
     along = product or ("neurons" if every and all("neurons" in case.info for case in every) else "size")
     cursor = (selected.volume if product else selected.size) if selected and selected.volume else None
 
@@ -106,9 +108,9 @@ def _by_size(
     return Plotted([chart for chart in charts if chart.curves], "one size only" if alone else "")
 
 
-def _one_for_each_size(outline: Outline, rows: Rows, measure: str, share: float) -> list[int]:
+def _one_for_each_size(outline: Outline, rows: Rows, measure: str, share: float, by: str) -> list[int]:
     """Return the row at this quantile of the measure, for each size or span of sizes."""
-    values, sizes = outline.column(measure)[rows], outline.column("volume")[rows]
+    values, sizes = outline.column(measure)[rows], outline.column(by)[rows]
     keep = (values != MISSING) & (sizes > 0)
     rows, values, sizes = rows[keep], values[keep], np.log(sizes[keep])
     if not len(rows):

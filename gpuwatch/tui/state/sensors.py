@@ -19,11 +19,12 @@ class Sensors:
     def follow(self, devices: Sequence[DeviceInfo]) -> None:
         """Sample the host and these devices' cards from now on."""
         samples: deque[list[Reading]] = deque(maxlen=_KEPT_SAMPLES)
+        first: list[list[Reading]] = []  # It stays, as ECC errors count from it.
 
         def sampled(readings: list[Reading]) -> None:
             if self._sampler and self._sampler.devices is devices:
-                samples.append(readings)
-                self.readings = [reading for sample in samples for reading in sample]
+                (samples if first else first).append(readings)
+                self.readings = [reading for sample in (*first, *samples) for reading in sample]
                 self._front.post(self._front.redraw)
 
         if self._sampler and self._sampler.devices != devices:

@@ -22,6 +22,7 @@ from gpuwatch.tui.table.outline import Outline
 
 _BAR = 8
 _LEAST_CAUSE = 52  # Columns that only add detail give way to it.
+_SHORTEST_CAUSE = 24
 
 
 def passed_text(tally: Tally) -> str:
@@ -103,6 +104,8 @@ def group_columns(outline: Outline, verdict_width: int, room: int, gap: int) -> 
     def left() -> int:
         return room - sum(each.width + gap for each in columns)
 
+    if left() < _SHORTEST_CAUSE:  # The pane below the table has the counts.
+        columns = [each for each in columns if each.key != "passed"]
     if left() - _BAR - gap >= _LEAST_CAUSE - 10:
         columns.insert(-1, column("", "", _BAR, lambda group: tally_bar(board.tally(group))))
     if left() - 8 - gap >= _LEAST_CAUSE:

@@ -1,4 +1,4 @@
-"""Telemetry in words. A reading that is missing is n/a, never 0."""
+"""Telemetry in words. A reading that is missing is n/a, or in a short line left out, but never 0."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def _ecc(history: list[Reading]) -> Part:
 
 def _conditions(reading: Reading) -> Content:
     values = (reading.temperature, " °C"), (reading.power, " W"), (reading.clock, " MHz")
-    return joined(" ", (line(_value(value), unit) for value, unit in values))
+    return joined(" ", (_value(value, unit) for value, unit in values if value is not None))
 
 
 def _alarms(history: list[Reading]) -> list[Part]:
@@ -72,7 +72,8 @@ def brief(readings: Sequence[Reading]) -> Content:
             parts.append(line((f"{label} sensors n/a", MUTED)))
         elif reading.devices:
             name = line((label, MUTED), *_alarms(history))
-            parts.append(joined(" ", (name, load, format_bytes(reading.memory_used), _conditions(reading))))
+            memory = [] if reading.memory_used is None else [format_bytes(reading.memory_used)]
+            parts.append(joined(" ", (name, load, *memory, _conditions(reading))))
         else:
             parts.append(line((f"{label} CPU ", MUTED), load, (" memory ", MUTED), _memory(reading)))
     return joined((" │ ", MUTED), parts)
