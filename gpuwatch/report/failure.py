@@ -63,8 +63,11 @@ def describe(group: FailureGroup, labels: Mapping[DeviceKey, str], *, brief: boo
     if example.sanitize and ordinary:
         wrong = clearest(ordinary)
         told.update(map(_story, wrong.findings))
-        cause = f"That is the likely cause of the wrong results in {count_of(len(ordinary), 'other case')}."
-        account += [Line((cause, "accent")), *clues, place(wrong), *indented(explanation(wrong, brief=brief))]
+        settings = [case.params for case in group.cases if case.sanitize and case.status == "fail"]
+        if alike := sum(case.params in settings for case in ordinary):
+            cause = f"That is the likely cause of the wrong results in {count_of(alike, 'other case')}."
+            account.append(Line((cause, "accent")))
+        account += [*clues, place(wrong), *indented(explanation(wrong, brief=brief))]
     account += tell(group.cases)
     return FailureReport(group, title, extent, account, list(repeat_lines(example, brief=brief)))
 
