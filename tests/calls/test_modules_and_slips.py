@@ -113,3 +113,11 @@ case.expect(y, lambda x: x.astype("float16").astype(float).sum(1, keepdims=True)
 
     assert kinds(case.findings) == {"non_finite"}
     assert ("which float16 cannot hold" in " ".join(case.tensors[0].diagnosis)) == blamed
+
+
+def test_a_compiled_function_outlasts_its_files_being_loaded_again(project):
+    body = Y + "case.call(compiled, x, returns=y)\ncase.expect(y, lambda x: 2 * x)"
+    top = "import torch\ncompiled = torch.compile(lambda x: 2 * x, backend='eager')"
+    project.workload(START + body, top=top)
+
+    assert [project.case().findings for _ in range(2)] == [[], []]

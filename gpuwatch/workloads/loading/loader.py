@@ -218,6 +218,10 @@ def _reset_torch(imports: Imports) -> None:
     torch.set_default_dtype(torch.float32)
     torch.set_default_device(None)
     torch.set_float32_matmul_precision("highest")
+    if (
+        "torch._dynamo" in sys.modules
+    ):  # What it compiled names globals of the modules that are now forgotten.
+        torch.compiler.reset()
     for module in imports.own_modules().values():
         for value in list(vars(module).values()):
             if type(value) is torch.library.Library:
