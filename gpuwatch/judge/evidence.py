@@ -18,6 +18,8 @@ class CallLog:
     findings: list[Finding] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
     narrow_types: dict[str, str] = field(default_factory=dict)  # By type: a clause that says what uses it.
+    narrow_sums: str = ""  # A sentence, if a library may have added up in float16 or bfloat16.
+    other_stream: bool = False  # Whether one was used, and held up.
     repeated: str = ""  # A sentence, if an autotuner's repeats of a kernel changed its result.
     kernel_files: dict[str, None] = field(default_factory=dict)  # Of the Triton kernels launched, in order.
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpuwatch.comparison.diagnosis.explain import explain
+from gpuwatch.comparison.tolerances import unit_roundoff
 from gpuwatch.comparison.wording import EVERY_ELEMENT, EVERY_TEXEL
 from gpuwatch.dtypes import Array, is_float
 from gpuwatch.judge.causes.failure import Failure
@@ -28,6 +29,7 @@ from gpuwatch.workloads.recording import Callback, Expectation
 
 # A failing multi-step run can have hundreds of wrong tensors; the first few tell the story.
 _MOST_EXPLAINED = 6
+_NARROW_SUM_ROUNDINGS = 16  # Of the largest result. Beyond that, something else is wrong.
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +117,8 @@ class Failing:
                 padded = any(buffer.placement for buffer in self.evidence.frames)
                 guards = "the guard bands and padding" if padded else "the guard bands"
                 cause = f"NaN only while {guards} hold NaN, so the kernel probably read outside a buffer"
+            elif self.evidence.runs[0].log.other_stream:
+                cause = "NaN only while the poison is, as when another stream's result is used without a wait"
             else:
                 cause = "NaN only while the poison is, so the kernel probably read its own output or scratch"
         return Finding(kind, f"{elements(name, lost)}: {cause}.", name)
@@ -131,6 +135,8 @@ class Failing:
             yield "A NaN or an infinity in the reference came out finite."
         if counts[1:] == [0] and (repeated := self.evidence.runs[0].log.repeated):
             yield repeated
+        elif len(set(counts)) > 1 and self.evidence.runs[0].log.other_stream:
+            yield f"The other run had {min(counts):,} wrong, as when another stream is used without a wait."
         elif len(set(counts)) > 1:
             state = "state kept from an earlier call, " if self.evidence.recording.calls else ""
             yield (
@@ -157,6 +163,11 @@ class Failing:
             return
         if advice := coarser_type(Failure(self.evidence, self.expectation, score), self.tensor.dtype):
             yield advice
+            return
+        peak = np.abs(score.expected[np.isfinite(score.expected)]).max(initial=0.0)
+        narrow_sums = self.evidence.runs[0].log.narrow_sums
+        if narrow_sums and largest < _NARROW_SUM_ROUNDINGS * unit_roundoff(self.tensor.dtype) * peak:
+            yield narrow_sums
             return
         drift = self.sides.sensitivity.drift_in_float32(self.score.part)
         if drift is not None and np.nanmax(drift[wrong], initial=0.0) >= largest / 4:

@@ -138,3 +138,63 @@ def test_a_device_side_assertion_costs_one_worker(project):
 
     workload(project, DOUBLE)
     assert project.case().status == "pass"
+
+
+def test_torch_compile_may_replay_a_graph(project):
+    workload(project, "f = torch.compile(lambda x: 2 * x, mode='reduce-overhead')", "sizes=[100], edges=[]")
+
+    assert {case.status for case in project.run().cases} == {"pass"}
+
+
+def test_cudnns_recurrent_layers_are_judged_in_tf32(project):
+    body = """
+    x, m = case.input("x", case.draw((8, 4, 32))), torch.nn.LSTM(32, 32)
+    case.call(lambda x, m: m(x)[0], x, m, returns=(y := case.output("y", x.shape)))
+    case.expect(y, gw.torch_reference(lambda x: m(x)[0]))
+    """
+    project.workload(body, top="import torch")
+    case = project.case()
+
+    assert case.status == "pass" and any("recurrent" in note.message for note in case.notes)
+
+
+def test_a_library_that_adds_up_in_a_half_is_named(project):
+    workload(
+        project, "def f(x):\n    return x.cumsum(0)", reference="x.cumsum()", shape=1000, dtype="float16"
+    )
+
+    assert "cumsum adds up in float16" in project.case().findings[0].message
+
+
+def test_a_value_from_another_stream_that_is_used_too_soon(project):
+    workload(project, ASIDE.replace("WORK", "x.clone()").replace("WAIT", "y = 2 * y"))
+
+    assert "another stream" in project.case().findings[0].message
+
+
+EARLY = {
+    "torch": ASIDE.replace("side.wait_stream(torch.cuda.current_stream())", "x = x + x; BEFORE")
+    .replace("WORK", "x.clone()")
+    .replace("WAIT", "side.synchronize()"),
+    "cupy": CUPY_ASIDE.replace("side.wait_event(main.record())", "x = x + x; BEFORE")
+    .replace("WORK", "y = x.copy()")
+    .replace("WAIT", "side.synchronize()"),
+}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "wait"),
+    [
+        ("torch", "side.wait_stream(torch.cuda.current_stream())"),
+        ("torch", "torch.cuda.synchronize()"),
+        ("torch", "pass"),
+        ("cupy", "side.wait_event(main.record())"),
+        ("cupy", "pass"),
+    ],
+)
+def test_another_stream_must_wait_for_what_it_reads(project, cupy, arrays, wait):
+    workload(project, EARLY[arrays].replace("BEFORE", wait), arrays=arrays)
+    case = project.case()
+
+    assert case.status == ("fail" if wait == "pass" else "pass")
+    assert all("another stream" in finding.message for finding in case.findings)

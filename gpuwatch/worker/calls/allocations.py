@@ -98,7 +98,6 @@ class Allocations:
     def _patterns(self, kind: _Kind) -> tuple[DeviceBytes, DeviceBytes]:
         if kind not in self._on_device:
             guards, poison = map(self._library.upload, _on_host(kind))
-            self._library.synchronize()  # Any stream may read them next.
             self._on_device[kind] = guards, poison
         return self._on_device[kind]
 

@@ -44,6 +44,7 @@ class Caller:
         self._on_cpu = device.info.kind == "cpu"
         self._timeout = timeout * (_CPU_TIMEOUTS if self._on_cpu else 1)
         self._state: TorchState | None = None
+        self._with_streams: list[Call] = []
 
     def make(
         self, call: Call, run: int | None, log: CallLog, spans: dict[Buffer, Span] | None = None
@@ -55,6 +56,7 @@ class Caller:
         grace = 0.0 if self._on_cpu or run == 1 else _FIRST_CALL_GRACE
         likely = next((each.dtype for each in call.buffers), np.dtype(np.float32))
         watch = Watch(self._stage.recording.case.id, run, likely, log)
+        watch.starts_late = any(call is each for each in self._with_streams)
         self._heartbeat.announce(f"running {call.name}", self._timeout, call.place, grace)
         arrays = library(call.arrays, self._device.torch_name)
         with self._reporting(call, arrays):
@@ -108,7 +110,9 @@ class Caller:
             given_to_it = any(address in arrays.addresses(data(each)) for each in call.given)
             if buffer.size and not (allocations.name(address, buffer.name) or given_to_it):
                 watch.log.notes.append(_unguarded(call, buffer))
-        return math.nan if watch.delays else seconds
+        if watch.delays and watch.run is not None and not watch.starts_late:
+            self._with_streams.append(call)
+        return math.nan if watch.delays or watch.starts_late else seconds
 
     def _save_state(self, call: Call, function: Any, arguments: Any) -> None:
         if call.arrays == "torch":

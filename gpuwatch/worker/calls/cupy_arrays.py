@@ -51,6 +51,7 @@ class CupyArrays(Library):
     def __init__(self, ordinal: int) -> None:
         self._device = cupy.cuda.Device(ordinal)
         self._device.use()
+        self._for_poison = cupy.cuda.Stream(non_blocking=True)
         _sleep(0)  # Loading it waits for every stream, which would hide a missing wait.
 
     def wrap(self, shared: object) -> cupy.ndarray:
@@ -68,7 +69,7 @@ class CupyArrays(Library):
         return cupy.empty(nbytes, cupy.uint8)
 
     def upload(self, data: Bytes) -> cupy.ndarray:
-        return cupy.asarray(data)
+        return cupy.asarray(data, blocking=True)
 
     def download(self, pieces: Sequence[cupy.ndarray]) -> Bytes:
         joined: Bytes = cupy.concatenate(list(pieces)).get()
@@ -99,16 +100,17 @@ class CupyArrays(Library):
         def allocate(nbytes: int) -> cupy.cuda.MemoryPointer:
             if not nbytes or not watch.guards or cupy.cuda.get_current_stream().is_capturing():
                 return usual(nbytes)
-            elsewhere = cupy.cuda.get_current_stream().ptr != stream.ptr
-            with watch.paused(), stream:
+            late = watch.starts_late or cupy.cuda.get_current_stream().ptr != stream.ptr
+            with watch.paused(), self._for_poison if late else stream:
                 made = allocations_of(self).make(watch, nbytes, watch.likely_type, "output", poisoned=True)
-                if elsewhere:  # The poison must be there before that stream writes, however late it does.
-                    stream.synchronize()
+                if late:  # The poison must be there before any stream reads or writes.
+                    self._for_poison.synchronize()
                 made.owner = weakref.ref(owner := _Owner(made.data))
             delay_other_stream()
             return self._pointer(owner)
 
         watch.before_launch = delay_other_stream
+        watch.delay_start(_sleep)
         with cupy.cuda.using_allocator(None if watch.run is None else allocate):
             yield
 

@@ -3,13 +3,17 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any
 
 from gpuwatch.worker.calls.compilers import allow_for_compilers
+from gpuwatch.worker.calls.hooks import Wrapper, around
+from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.worker.heartbeat import Heartbeat
 
 
@@ -36,28 +40,41 @@ class _Finder:
         self._heartbeat = heartbeat
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        """Triton is prepared as it loads: by the end, it has made its own functions for a GPU."""
         if name in ("torch", "triton", "cupy"):
             allow_for_compilers(self._heartbeat)
-        if name != "triton" or not find_spec("torch"):
+        if name not in _PREPARED or not find_spec("torch"):
             return None
         others = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, others), None)
-        if spec is None or spec.loader is None or not spec.submodule_search_locations:
+        if spec is None or spec.loader is None or (name == "triton" and not spec.submodule_search_locations):
             return spec
-        execute = spec.loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            from gpuwatch.devices.torch.discovery import device_type
-
-            if interpreted := device_type() == "cpu":
-                os.environ["TRITON_INTERPRET"] = "1"
-            with own_llvm():
-                execute(module)
-            from gpuwatch.worker.calls.triton import autotuning, interpreter, launches
-
-            (interpreter if interpreted else launches).install()
-            autotuning.install(interpreted)
-
-        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        prepared = partial(_PREPARED[name], spec.loader.exec_module)
+        spec.loader.exec_module = prepared  # type: ignore[method-assign]
         return spec
+
+
+def _load_triton(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+    """It is prepared as it loads: by the end, it has made its own functions for a GPU."""
+    from gpuwatch.devices.torch.discovery import device_type
+
+    if interpreted := device_type() == "cpu":
+        os.environ["TRITON_INTERPRET"] = "1"
+    with own_llvm():
+        execute(module)
+    from gpuwatch.worker.calls.triton import autotuning, interpreter, launches
+
+    (interpreter if interpreted else launches).install()
+    autotuning.install(interpreted)
+
+
+def _load_cuda_graphs(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+    """torch.compile's graphs own a pool, and refuse tensors that were moved between guards."""
+    execute(module)
+
+    @around(module.CUDAGraphTreeManager, "run")
+    def run(original: Wrapper, /, *args: Any, **kwargs: Any) -> Any:
+        with Watch.current.paused(timed=True) if Watch.current else nullcontext():
+            return original(*args, **kwargs)
+
+
+_PREPARED = {"triton": _load_triton, "torch._inductor.cudagraph_trees": _load_cuda_graphs}

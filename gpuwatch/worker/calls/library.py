@@ -41,7 +41,8 @@ class Library(ABC):
     def empty(self, nbytes: int) -> DeviceBytes: ...
 
     @abstractmethod
-    def upload(self, data: Bytes) -> DeviceBytes: ...
+    def upload(self, data: Bytes) -> DeviceBytes:
+        """Wait for the copy, so that any stream may read it next, but not for other streams."""
 
     @abstractmethod
     def download(self, pieces: Sequence[DeviceBytes]) -> Bytes:

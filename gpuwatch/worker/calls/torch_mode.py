@@ -16,13 +16,12 @@ from torch.utils._pytree import tree_leaves
 from gpuwatch.dtypes import DType, as_dtype
 from gpuwatch.errors import InputError
 from gpuwatch.worker.calls.allocations import Allocations
+from gpuwatch.worker.calls.torch_precision import note_precision
 from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.workloads.buffers import Role
 
 _BELOW_MODES = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
 _RESIZES = ("resize_", "resize_as_")
-_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm")
-_CONVOLUTIONS = ("convolution", "convolution_backward")
 
 
 class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
@@ -33,6 +32,7 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
         self._device, self._allocations, self._watch = device, allocations, watch
         self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
         watch.before_launch = self._delay_other_stream
+        watch.delay_start(torch.cuda._sleep)
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -68,7 +68,8 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
         }
         result = _resizing_outputs(func, args, kwargs)
         with self._watch.paused():
-            self._note_precision(name, given)
+            if given:
+                note_precision(self._watch.log, name, given[0].dtype, self._device.type)
             if name != "set_":
                 self._guard_new(name, result, known)
         return result
@@ -91,13 +92,13 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
     def _guarded(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         storage, empty = tensor.untyped_storage(), "empty" in name
         role: Role = "output" if empty or "zeros" in name else "input"
-        elsewhere = self._on_other_stream()
-        # Another stream may be late, and until it writes the memory must not hold an earlier answer.
-        with torch.cuda.stream(self._stream) if elsewhere else nullcontext():
+        late = self._watch.starts_late or self._on_other_stream()
+        # Until a stream that is late writes it, the memory must not hold an earlier answer.
+        with torch.cuda.stream(_stream_for_poison(self._device)) if late else nullcontext():
             made = self._allocations.make(
-                self._watch, storage.nbytes(), _element_type(tensor.dtype), role, poisoned=empty or elsewhere
+                self._watch, storage.nbytes(), _element_type(tensor.dtype), role, poisoned=empty or late
             )
-            if elsewhere:
+            if late:
                 torch.cuda.current_stream(self._device).synchronize()
         if not empty:
             self._delay_other_stream()  # The wait above may have outlasted the operator's own delay.
@@ -115,19 +116,6 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
                 larger[: storage.nbytes()].copy_(storage)
             tensor.set_(larger, tensor.storage_offset(), tensor.shape, tensor.stride())
 
-    def _note_precision(self, name: str, given: list[torch.Tensor]) -> None:
-        if not given:
-            return
-        narrow, dtype = self._watch.log.narrow_types, given[0].dtype
-        if dtype in (torch.float16, torch.bfloat16):
-            short = str(dtype).removeprefix("torch.")
-            narrow.setdefault(short, f"the function works on tensors of {short}")
-        elif dtype == torch.float32 and self._device.type == "cuda":
-            if name in _PRODUCTS and torch.backends.cuda.matmul.fp32_precision == "tf32":
-                narrow["tf32"] = "torch is set to multiply matrices in TF32"
-            elif name in _CONVOLUTIONS and torch.backends.cudnn.conv.fp32_precision == "tf32":
-                narrow["tf32"] = "cuDNN convolves in TF32, unless torch.backends.cudnn forbids it"
-
     def _capturing(self) -> bool:
         return self._stream is not None and bool(torch.cuda.is_current_stream_capturing())
 
@@ -137,6 +125,12 @@ class GuardingMode(TorchDispatchMode):  # type: ignore[misc]
 
     def _on_other_stream(self) -> bool:
         return self._stream is not None and torch.cuda.current_stream(self._device) != self._stream
+
+
+@cache
+def _stream_for_poison(device: torch.device) -> torch.cuda.Stream:
+    """torch hands out the streams of a priority in rotation, so a function is unlikely to get this one."""
+    return torch.cuda.Stream(device, priority=-2)
 
 
 def _resizing_outputs(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

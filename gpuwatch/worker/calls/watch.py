@@ -11,6 +11,7 @@ from gpuwatch.judge.evidence import CallLog
 
 _DELAY_CYCLES = 40_000_000  # About 20 ms.
 _MOST_DELAYS = 16
+_DELAYS_AT_THE_START = 5
 
 
 @dataclass(eq=False)
@@ -23,6 +24,7 @@ class Watch:
     log: CallLog
     overhead: float = 0.0  # Seconds that were not the function's own.
     kernel: str = ""  # The one that is being interpreted.
+    starts_late: bool = False  # Whether to hold up the current stream, for others that do not wait for it.
     delays: int = 0  # How often another stream was held up.
     before_launch: Callable[[], None] = field(default=lambda: None)
     _paused: int = 0
@@ -34,8 +36,12 @@ class Watch:
     def delay(self, sleep: Callable[[int], object]) -> None:
         """Make work on another stream late, so that a missing wait shows however short that work is."""
         if self.delays < _MOST_DELAYS:
-            self.delays += 1
+            self.delays, self.log.other_stream = self.delays + 1, True
             sleep(_DELAY_CYCLES)
+
+    def delay_start(self, sleep: Callable[[int], object]) -> None:
+        if self.starts_late:
+            sleep(_DELAYS_AT_THE_START * _DELAY_CYCLES)
 
     @contextmanager
     def active(self) -> Iterator[None]:
