@@ -115,6 +115,7 @@ case.expect(y, lambda x: x.astype("float16").astype(float).sum(1, keepdims=True)
     assert ("which float16 cannot hold" in " ".join(case.tensors[0].diagnosis)) == blamed
 
 
+@pytest.mark.slow
 def test_a_compiled_function_outlasts_its_files_being_loaded_again(project):
     body = Y + "case.call(compiled, x, returns=y)\ncase.expect(y, lambda x: 2 * x)"
     top = "import torch\ncompiled = torch.compile(lambda x: 2 * x, backend='eager')"

@@ -102,6 +102,8 @@ def test_a_race_is_told_once_leads_the_report_and_reads_the_same_everywhere(proj
     assert text.count("race: k.cl:5:") == 1
     assert text.index("race: k.cl") < text.index("likely cause of the wrong results in 2") < text.index("'y'")
     assert racy[0].repeat.endswith("--size 40 --seed 1 --pattern normal --sanitize")
+    others = [case if case.sanitize else replace(case, params={"variant": 2}) for case in session.cases]
+    assert "likely cause" not in plain_text(summary_lines(replace(session, cases=others)))
     for rendered in (text, *("".join(each.render(Summary(session))) for each in (markdown, page, junit))):
         assert racy[0].findings[0].message in rendered
         assert "s[t] = i" in rendered

@@ -22,7 +22,7 @@ def note_precision(log: CallLog, operator: str, dtype: torch.dtype, device_type:
     if setting and operator == "cumsum":
         log.narrow_sums = f"On a GPU, torch's cumsum adds up in {name}; give it dtype=torch.float32."
     elif setting and operator in _PRODUCTS and getattr(backends.cuda.matmul, setting):
-        log.narrow_sums = f"cuBLAS may round parts of a sum to {name}, unless torch.backends.cuda.matmul.{setting} is False."
+        log.narrow_sums = f"cuBLAS may add up in {name}, since torch.backends.cuda.matmul.{setting} is on."
     elif dtype != torch.float32:
         return
     elif operator in _PRODUCTS and backends.cuda.matmul.fp32_precision == "tf32":
