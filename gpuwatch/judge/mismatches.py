@@ -29,6 +29,7 @@ from gpuwatch.workloads.recording import Callback, Expectation
 
 # A failing multi-step run can have hundreds of wrong tensors; the first few tell the story.
 _MOST_EXPLAINED = 6
+_STREAMS = "The two runs differ, and the function uses another stream, so a wait is probably missing"
 _NARROW_SUM_ROUNDINGS = 16  # Of the largest result. Beyond that, something else is wrong.
 
 
@@ -117,10 +118,10 @@ class Failing:
                 padded = any(buffer.placement for buffer in self.evidence.frames)
                 guards = "the guard bands and padding" if padded else "the guard bands"
                 cause = f"NaN only while {guards} hold NaN, so the kernel probably read outside a buffer"
-            elif self.evidence.runs[0].log.other_stream:
-                cause = "NaN only while the poison is, as when another stream's result is used without a wait"
             else:
                 cause = "NaN only while the poison is, so the kernel probably read its own output or scratch"
+        if kind == "non_finite" and self._streams_race():
+            cause = f"not finite. {_STREAMS}"
         return Finding(kind, f"{elements(name, lost)}: {cause}.", name)
 
     def _mismatch(self, score: Score, counts: list[int]) -> Iterator[str]:
@@ -135,8 +136,8 @@ class Failing:
             yield "A NaN or an infinity in the reference came out finite."
         if counts[1:] == [0] and (repeated := self.evidence.runs[0].log.repeated):
             yield repeated
-        elif len(set(counts)) > 1 and self.evidence.runs[0].log.other_stream:
-            yield f"The other run had {min(counts):,} wrong, as when another stream is used without a wait."
+        elif self._streams_race():
+            yield f"{_STREAMS}."
         elif len(set(counts)) > 1:
             state = "state kept from an earlier call, " if self.evidence.recording.calls else ""
             yield (
@@ -145,6 +146,9 @@ class Failing:
             )
         elif score.measured and largest and isinstance(self.expectation.reference, Callback):
             yield from self._rounding_hints(self.expectation.reference, score, wrong, largest)
+
+    def _streams_race(self) -> bool:
+        return self.evidence.runs[0].log.other_stream and not self.evidence.repeats(self.score.part.buffer)
 
     def _rounding_hints(
         self, reference: Callback, score: Score, wrong: Array, largest: float
