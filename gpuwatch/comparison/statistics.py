@@ -78,7 +78,7 @@ def _gather_along(axes: list[int], operands: _Operands, equal_nan: bool) -> Stat
 
 def _gather(operands: _Operands, equal_nan: bool) -> Statistics:
     actual = operands[0]
-    threads = min(actual.size // _ELEMENTS_PER_THREAD, _cores())
+    threads = min(actual.size // _ELEMENTS_PER_THREAD, usable_cores(), _MOST_THREADS)
     if threads < 2:
         return _statistics(_scan(operands, None, equal_nan), actual.size)
 
@@ -107,9 +107,9 @@ def largest_finite(array: Array) -> float:
 
 
 @cache
-def _cores() -> int:
+def usable_cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)
+    return usable or 1
 
 
 def _scan(operands: _Operands, span: tuple[int, int] | None, equal_nan: bool) -> RunningStatistics:

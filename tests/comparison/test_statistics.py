@@ -189,7 +189,7 @@ def test_neighbours_are_one_ulp_apart(dtype, value):
 @pytest.mark.parametrize("style", ["normal", "special"])
 def test_threads_change_nothing(monkeypatch, style):
     actual, expected = drawn(np.random.default_rng(4), 400_003, style, ("f32", "f32"))
-    monkeypatch.setattr(statistics, "_cores", lambda: 3)
+    monkeypatch.setattr(statistics, "usable_cores", lambda: 3)
     monkeypatch.setattr(statistics, "_ELEMENTS_PER_THREAD", 1000)
     check(actual, expected, 1e-6, 1e-9)
     check(actual[::-1], expected[::-1].astype(float), 1e-6, 1e-9)

@@ -14,15 +14,14 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import IO, Any
 
-from gpuwatch.engine.workers.descendants import CREATION_FLAGS, MARK, Descendants, kill_tree
+from gpuwatch.engine.workers.descendants import CREATION_FLAGS, Descendants, kill_tree
+from gpuwatch.engine.workers.environment import worker_environment
 from gpuwatch.engine.workers.exit_status import describe_exit
 from gpuwatch.engine.workers.log import Log, excerpt
 from gpuwatch.engine.workers.stopwatch import Sampler, Stopwatch
 from gpuwatch.model.findings import Finding, Location
-from gpuwatch.paths import PACKAGE
 from gpuwatch.text import format_seconds
 from gpuwatch.worker import heartbeat
 from gpuwatch.worker.protocol import GREETING, Dependencies, Found, Outcome, Raised, receive, send
@@ -34,14 +33,6 @@ _KILL_SECONDS = 2.0
 _STACK_BYTES = 1 << 16
 _STACK_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _GONE, _SILENT = object(), object()
-# Unless the user has set them.
-_TUNING = {
-    # After each product, OpenBLAS's threads would spin for 2²⁸ cycles, on cores that other workers need.
-    "OPENBLAS_THREAD_TIMEOUT": "18",
-    # glibc would return each case's arrays to the system, and the next case would fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 class WorkerLost(Exception):
@@ -70,7 +61,7 @@ class Worker:
         self._releasing = threading.Lock()
         self._page.truncate(heartbeat.SIZE)
         self._heartbeat = heartbeat.Heartbeat(self._page.fileno())
-        environment = _environment()
+        environment = worker_environment()
         self._process = _from_lasting_thread(lambda: self._start(environment))
         try:
             self._descendants = Descendants(self._process.pid, environment)
@@ -245,33 +236,6 @@ def _location(activity: heartbeat.Activity, stack: str) -> Location | None:
         if is_users(file) and not file.endswith("__main__.py"):
             return SourceLine(file, int(line)).locate()
     return SourceLine(activity.file, activity.line or None).locate() if activity.file else None
-
-
-def _environment() -> dict[str, str]:
-    environment = _TUNING | os.environ | {MARK: os.urandom(16).hex()}
-    if sys.platform == "linux" and not _has_cache_home():
-        environment["XDG_CACHE_HOME"] = _temporary_cache().name
-    if sys.platform == "darwin":
-        from gpuwatch.devices.vulkan.macos import loader_variables
-
-        environment |= loader_variables(environment)
-    if PACKAGE.parent.name not in ("site-packages", "dist-packages"):
-        known = environment.get("PYTHONPATH")
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), known]))
-    return environment
-
-
-def _has_cache_home() -> bool:
-    """PoCL lists no device if it cannot write a cache, as in a container whose user has no home."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path(os.environ.get("HOME", "/"), ".cache"))
-    with suppress(OSError):
-        folder.mkdir(exist_ok=True)
-    return os.access(folder, os.W_OK)
-
-
-@cache
-def _temporary_cache() -> "tempfile.TemporaryDirectory[str]":
-    return tempfile.TemporaryDirectory(prefix="gpuwatch-", ignore_cleanup_errors=True)
 
 
 def _scratch_file() -> IO[bytes]:
