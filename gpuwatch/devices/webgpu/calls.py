@@ -4,8 +4,10 @@ The package's classes spend tens of microseconds on a command and hand each wait
 whatever happens per submission goes around them. This is why wgpu is pinned to one minor version.
 """
 
+import copy
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import wgpu
@@ -19,6 +21,23 @@ checked: Any = _api.libf  # The same functions, raising the errors that they rep
 NULL: Any = ffi.NULL
 
 _PREAMBLES = ("Validation Error", "Caused by:", "In wgpu", "In a ")
+
+
+def _parse_types_alone(parser: Any) -> None:
+    """For each new type's name, cffi parses all of wgpu's typedefs again, which is half of starting up."""
+    declared, parse = parser._declarations, type(parser)._parse
+
+    def with_its_own_typedefs(text: str) -> Any:
+        narrowed = copy.copy(parser)
+        named = (f"typedef {word}" for word in re.findall(r"\w+", text))
+        narrowed._declarations = {name: declared[name] for name in named if name in declared}
+        return parse(narrowed, text)
+
+    parser._parse = with_its_own_typedefs
+
+
+with suppress(AttributeError):  # Another cffi is only slower.
+    _parse_types_alone(ffi._parser)
 
 
 def handle_of(wrapper: Any) -> Any:
