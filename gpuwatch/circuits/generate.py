@@ -24,7 +24,7 @@ def synthetic(neurons: int = 256, seed: int = 42) -> Circuit:
     receivers[:-1] = (senders + _NEIGHBOURS[:, None]) % neurons
     receivers[-1] = random.randint(neurons, size=neurons, dtype=np.int64)
     pairs = (receivers << 32 | senders)[receivers != senders]
-    pairs.sort()
+    pairs.sort(kind="stable")  # It merges the runs that are in order already, which most are.
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     return Circuit(
         row_offsets=np.append(0, np.bincount(pairs >> 32, minlength=neurons).cumsum()).astype(np.int32),

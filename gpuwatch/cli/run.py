@@ -1,5 +1,6 @@
 """`gpuwatch run`."""
 
+import gc
 import threading
 
 import click
@@ -33,6 +34,7 @@ def command(options: RunOptions, watch: bool, quiet: bool) -> Exit:
     from gpuwatch.engine.report_copies import withdraw_copies
 
     withdraw_copies(options)  # Before the slow imports.
+    gc.set_threshold(20_000)  # Modules and results stay to the end, so most collections would find nothing.
     from gpuwatch.cli import live
     from gpuwatch.engine import watching
     from gpuwatch.engine.cluster.choice import engine_for

@@ -132,10 +132,12 @@ class Sheaf:
 
     def _residual_blocks(self, states: Array, map_data: Array) -> Iterator[Array]:
         matrices = np.stack([self._matrix(record, map_data) for record in self.maps])
+        if len(matrices) == 1:  # Once for each node, which has many edges.
+            states = states @ matrices[0].T
 
         def restricted(nodes: Array, maps: Array) -> Array:
             if len(matrices) == 1:
-                return np.asarray(states[nodes] @ matrices[0].T)
+                return np.asarray(states[nodes])
             return np.asarray(np.einsum("eji,ei->ej", matrices[maps], states[nodes]))
 
         for start in range(0, len(self.edges), _EDGES_AT_ONCE):

@@ -2,8 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ from gpuwatch.workloads.buffers import Buffer
 from gpuwatch.workloads.errors import SourceLine
 from gpuwatch.workloads.recording import Dispatch, HostWrite, Recording, Snapshot
 
+_PLAIN = frozenset({int, float, str, bool, bytes, type(None)})
+_SEQUENCES = tuple, list
+
 
 def digest_of_arrays(arrays: Sequence[Array]) -> str:
     digest = xxh3_128()
@@ -30,30 +34,35 @@ def digest_of_arrays(arrays: Sequence[Array]) -> str:
 
 def digest_of_recording(recording: Recording) -> str:
     """Of its buffers and steps. It is the same wherever the project lies."""
-    known: dict[int, str] = {}
+    known: dict[int, tuple[object, str]] = {}  # Each value is kept, so that its id stays its own.
 
     def text(value: object) -> str:
-        if type(value) in (int, float, str, bool, bytes) or value is None:
+        if type(value) in _PLAIN:
             return repr(value)
-        if isinstance(value, tuple | list) and not isinstance(value, SourceLine):
-            return f"({','.join(map(text, value))})"
-        if isinstance(value, Mapping):
-            return text(list(value.items()))
-        if id(value) not in known:
-            known[id(value)] = described(value)
-        return known[id(value)]
+        if id(value) in known:
+            return known[id(value)][1]
+        if isinstance(value, _SEQUENCES):
+            return "" if isinstance(value, SourceLine) else joined(value)
+        known[id(value)] = value, described(value)
+        return known[id(value)][1]
+
+    def joined(values: Iterable[object]) -> str:
+        return f"({','.join([repr(each) if type(each) in _PLAIN else text(each) for each in values])})"
 
     def described(value: object) -> str:
-        if isinstance(value, np.ndarray | np.generic):
-            return digest_of_arrays([np.asarray(value)])
         if isinstance(value, Buffer):
-            return text(
+            return joined(
                 [value.name, value.shape, value.dtype.str, value.offset, value.strides, value.initial]
             )
-        if isinstance(value, SourceLine | Path):
+        kind: type = type(value)
+        if names := _field_names(kind):
+            return joined([kind.__name__, *(getattr(value, name) for name in names)])
+        if isinstance(value, Mapping):
+            return joined(value.items())
+        if isinstance(value, np.ndarray | np.generic):
+            return digest_of_arrays([np.asarray(value)])
+        if isinstance(value, Path):
             return ""
-        if is_dataclass(value) and type(value).__module__.startswith("gpuwatch."):
-            return text([type(value).__name__, *(getattr(value, each.name) for each in fields(value))])
         return re.sub(r" at 0x[0-9a-fA-F]+", "", getattr(value, "__qualname__", None) or repr(value))
 
     try:
@@ -61,6 +70,13 @@ def digest_of_recording(recording: Recording) -> str:
     except Exception:  # An argument of the user's holds itself, or has no repr. It then equals no other.
         return secrets.token_hex(16)
     return xxh3_128(whole.encode(errors="replace")).hexdigest()
+
+
+@lru_cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    """Those of one of gpuwatch's dataclasses, and none for any other type."""
+    own = is_dataclass(kind) and kind.__module__.startswith("gpuwatch.")
+    return tuple(each.name for each in fields(kind)) if own else ()
 
 
 def digests_of(evidence: Evidence, stage: Stage, given: str) -> Digests:

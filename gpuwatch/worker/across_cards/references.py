@@ -1,5 +1,6 @@
 """Computing each reference once for all the devices of a machine, through files in a folder of the run's."""
 
+import math
 import os
 import pickle
 import time
@@ -26,6 +27,7 @@ _WAITING = "waiting for another device's reference"
 _PATIENCE = 120.0  # Seconds. The other may hang, and then all would wait for each other in turn.
 # A reference that is quicker than locking, writing and reading its answer is not worth keeping.
 _LEAST_SECONDS, _BYTES_A_SECOND = 3e-3, 1e9
+_SHORTEST_SECONDS = 1e-4  # Any less is the cost of calling, and tells nothing of growth.
 _LEAST_CHARGE = _ROOM >> 10  # For one answer, so that the files stay few, too.
 _EVICT_AFTER = _ROOM >> 6  # That a worker has written. Evicting looks at every file.
 
@@ -50,7 +52,7 @@ class ReferenceFolder:
 
     def __init__(self, path: str) -> None:
         self.path = Path(path)
-        self.quick: dict[object, int] = {}  # By reference: the largest amount for which it was quick.
+        self.quick: dict[object, float] = {}  # By reference: the amount up to which it should be quick.
         self._written = 0
 
     def keep(self, path: Path, answer: _Answer) -> None:
@@ -127,7 +129,8 @@ class SharedReferences:
         alone = amount <= quick.get(reference, -1)
         answer = _timed(compute) if alone else self._share(self._folder, number, arrays, compute)
         if not answer.slow:
-            quick[reference] = max(amount, quick.get(reference, 0))
+            spare = max(1.0, _LEAST_SECONDS / max(answer.seconds, _SHORTEST_SECONDS))
+            quick[reference] = max(amount * math.sqrt(spare), quick.get(reference, 0))  # As if quadratic.
         elif alone:
             del quick[reference]
         self._seconds_saved += first * (answer.seconds - (time.perf_counter() - began))
