@@ -22,7 +22,7 @@ FILES = {
 import numpy as np
 import gpuwatch as gw
 
-@gw.workload(sizes=[100], edges=[4, 8, 16, 24, 32, 48, 64, 200, 400, 1000], seeds=[42], patterns=["normal"])
+@gw.workload(sizes=[4, 8, 16, 24, 32, 48, 64, 100, 200, 400, 1000], edges=[], patterns=["normal"])
 def blur(case):
     image = case.input("image", case.draw((12, case.size)))
     out = case.output("out", (12, case.size))
@@ -95,6 +95,7 @@ def main() -> None:
     # An image in a README cannot fetch a web font.
     svg = re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     svg = svg.replace("Fira Code, monospace", "Menlo, DejaVu Sans Mono, Consolas, monospace")
+    svg = svg.replace("<text ", '<text xml:space="preserve" ')  # Some viewers would drop leading spaces.
     TARGET.write_text(svg, encoding="utf-8")
 
 
