@@ -55,18 +55,25 @@ def double(case):
 """
 
 
-def save(api: str, factor: str) -> None:
+def save(api: str, factor: str, folder: Path) -> None:
     """Every text is new, so no compiler's cache has seen it."""
     name, template = KERNELS[api]
     nonce = str(10**6 + secrets.randbelow(10**9))  # Recording a case seeds `random`.
-    Path(name).write_text(template.replace("FACTOR", factor).replace("NONCE", nonce))
+    (folder / name).write_text(template.replace("FACTOR", factor).replace("NONCE", nonce))
 
 
-def compiler_times(api: str) -> list[float]:
-    """In this process: building the kernel, and its first launch, for which CPU drivers generate code."""
-    with Engine() as engine:
-        plan = engine.plan(RunOptions(targets=("w.py",), devices=(api,)))
-    spent, times = [], []
+@contextlib.contextmanager
+def project(api: str):
+    with tempfile.TemporaryDirectory() as name:
+        (Path(name) / "w.py").write_text(WORKLOAD.replace("KERNEL", KERNELS[api][0]))
+        save(api, "2.0", Path(name))
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def compiler(api: str):
+    """Yield what times it: building a kernel, and its first launch, for which CPU drivers generate code."""
+    spent = []
 
     def timed(function):
         def call(*arguments):
@@ -77,44 +84,51 @@ def compiler_times(api: str) -> list[float]:
 
         return call
 
-    with runner_on(plan.devices[0]) as runner:
-        device = runner.device
-        device.warm_up()
-        device.compile, device.submit_first = timed(device.compile), timed(device.submit_first)
-        for _ in range(SAVES + 1):
-            save(api, "2.0")
-            spent.clear()
-            runner.begin(plan.begin().settings, None)
-            assert runner.run(plan.jobs[0].case, keep_arrays=False).result.status == "pass"
-            times.append(sum(spent) * 1e3)
-    return times[1:]
+    def once() -> float:
+        save(api, "2.0", folder)
+        spent.clear()
+        runner.begin(plan.begin().settings, None)
+        assert runner.run(plan.jobs[0].case, keep_arrays=False).result.status == "pass"
+        return sum(spent) * 1e3
+
+    with project(api) as folder, contextlib.chdir(folder):
+        with Engine() as engine:
+            plan = engine.plan(RunOptions(targets=("w.py",), devices=(api,)))
+        with runner_on(plan.devices[0]) as runner:
+            device = runner.device
+            device.warm_up()
+            device.compile, device.submit_first = timed(device.compile), timed(device.submit_first)
+            once()
+            yield once
 
 
-def screen_times(api: str) -> tuple[list[float], list[float]]:
-    """Break and mend the kernel in turn. Return the times to the first verdict, and to the last."""
-    firsts, wholes = [], []
-    with terminal(["-m", "gpuwatch", "w.py", "--watch", "--device", api], 200, 50, Path.cwd()) as screen:
+def saves(api: str):
+    """Break and mend the kernel in turn. Yield the columns of the report for each save.
+
+    A shared machine's speed drifts by more than is at stake, so the compiler is timed after each save.
+    """
+    arguments = ["-m", "gpuwatch", "w.py", "--watch", "--device", api]
+    with compiler(api) as compiling, project(api) as folder, terminal(arguments, 200, 50, folder) as screen:
         screen.until(" PASS  +WATCHING", 120)
         for number in range(SAVES):
             screen.rest(1.5 + random.random() / 10)  # A person edits for at least this long.
-            save(api, "2.0" if number % 2 else "3.0")
+            save(api, "2.0" if number % 2 else "3.0", folder)
             began = time.perf_counter()
             screen.until("better|fixed" if number % 2 else "broke")
-            firsts.append((time.perf_counter() - began) * 1e3)
+            first = (time.perf_counter() - began) * 1e3
             screen.until(r"[0-9] newly", 60)
-            wholes.append((time.perf_counter() - began) * 1e3)
-    return firsts, wholes
+            whole = (time.perf_counter() - began) * 1e3
+            screen.rest(0.5)
+            alone = compiling()  # Second, so that the save has the colder caches.
+            yield alone, first, first - alone, whole
 
 
 def main() -> None:
     print(f"Median of {SAVES} saves, ms{'compiler':>16}{'first verdict':>15}{'beyond':>8}{'all':>8}")
     for api in sys.argv[1:] or KERNELS:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            Path("w.py").write_text(WORKLOAD.replace("KERNEL", KERNELS[api][0]))
-            save(api, "2.0")
-            compiler, first, whole = map(statistics.median, (compiler_times(api), *screen_times(api)))
-        over = "  over" if first - compiler > ALLOWED_MS else ""
-        print(f"{api:<25}{compiler:12.0f}{first:15.0f}{first - compiler:8.0f}{whole:8.0f}{over}", flush=True)
+        alone, first, beyond, whole = map(statistics.median, zip(*saves(api), strict=True))
+        over = "  over" if beyond > ALLOWED_MS else ""
+        print(f"{api:<25}{alone:12.0f}{first:15.0f}{beyond:8.0f}{whole:8.0f}{over}", flush=True)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class ResultsScreen(Page):
         self.filter, self.plots, self._stream = FilterBar(self.table), Plots(), Stream()
         names = ("headline", "progress", "alerts", "why", "why-beside", "telemetry", "brief")
         self._labels = {name: Label(id=name) for name in names}
-        self._following = Later(self, self._follow_cursor)
+        self._following, self._sharing = Later(self, self._follow_cursor), Later(self, self._share_height)
         self._plotted, self._panes = Plotted(), panes.Panes(0)
         self._clock: Timer | None = None
         self._shown: dict[str, object] = {}
@@ -109,7 +109,10 @@ class ResultsScreen(Page):
     def _show_table(self, patience: float = 0) -> None:
         if self._changed("title", (title := self._title()).plain):
             self.table.border_title = title
-        self._share_height()
+        if self._changed("lines", self.table.outline, len(self.table.outline), self.app.size):
+            self._share_height()
+        else:  # The table is drawn first, which for a new verdict takes half as long as moving the panes too.
+            self._sharing.ask()
         self._following.ask(patience)
 
     def _share_height(self) -> None:
