@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from gpuwatch.cards.card import Card, CardFinding, Problem
@@ -43,6 +44,14 @@ def check_health(card: Card, readings: Sequence[Reading], kernel_failed: bool) -
         "PCIe link": any(link_state(reading) == "full" for reading in readings) or any(_link(readings)),
     }
     card.unchecked += (name for name, done in checked.items() if not done)
+
+
+def without_kernel_xids(readings: Sequence[Reading]) -> list[Reading]:
+    """For a card that is known to be shared with kernels that may go astray."""
+    return [
+        replace(each, xids=()) if each.xids and _KERNEL_XIDS.issuperset(each.xids) else each
+        for each in readings
+    ]
 
 
 def harmful_throttling(reading: Reading) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 import pytest
 
+from gpuwatch.cards.health import without_kernel_xids
 from gpuwatch.cli.run_options import run_options
 from gpuwatch.engine.api import require_same, target_of
 from gpuwatch.engine.engine import Engine
@@ -47,13 +48,17 @@ class Runner:
                 plan = self._engine.plan(_for_workload(self._options, target_of(workload), spec), listen)
                 if callable(workload):
                     require_same(workload, plan.catalog)
-                return self._engine.run(plan, listen), notices
+                session = self._engine.run(plan, listen)
         except InputError:
             raise
         except BaseException:  # Such as another plugin's timeout. The workers may be in mid-case.
             self._engine.close()
             self._engine = Engine()
             raise
+        # Under xdist, one test's crash is an Xid during every other test.
+        if (telemetry := without_kernel_xids(session.telemetry)) != session.telemetry:
+            notices.append("The card raised an Xid, as when a kernel of this or another test faults.")
+        return replace(session, telemetry=telemetry), notices
 
 
 _RUNNER = pytest.StashKey[Runner]()

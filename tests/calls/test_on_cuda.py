@@ -1,12 +1,14 @@
 """What only a card can show: streams, CuPy, launches among calls, and compute-sanitizer."""
 
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import pytest
 
-from tests.calls.support import DOUBLE, line_of, workload
+from tests.calls.support import DOUBLE, ONE, line_of, workload
 from tests.project import kinds
-from tests.support import require_api
+from tests.support import environment, require_api
 
 pytestmark = pytest.mark.gpu
 
@@ -198,3 +200,20 @@ def test_another_stream_must_wait_for_what_it_reads(project, cupy, arrays, wait)
 
     assert case.status == ("fail" if wait == "pass" else "pass")
     assert all("another stream" in finding.message for finding in case.findings)
+
+
+def test_another_programs_fault_fails_a_run_and_only_warns_under_pytest(project):
+    fault = "import torch; torch.ones(1).cuda()[torch.tensor([9]).cuda()].item()"
+    body = f"""
+    x, y = case.input("x", case.draw(8)), case.output("y", 8)
+    case.call(lambda x: 2 * x, x, returns=y)
+    case.expect(y, lambda x: 2 * x)
+    case.measure("fault", lambda: subprocess.run([sys.executable, "-c", {fault!r}]).returncode)
+    """
+    project.workload(body, f"{ONE}, probes='off', timeout=60", "test_w", top="import subprocess, sys")
+    plugin = ["-p", "no:gpuwatch", "-p", "gpuwatch.pytest_plugin"]
+    command = [sys.executable, "-m", "pytest", *plugin]
+    tested = subprocess.run(command, env=environment(), capture_output=True, text=True)
+
+    assert tested.returncode == 0 and "The card raised an Xid" in tested.stdout, tested.stdout
+    assert "Another program's kernel" in repr(project.run("test_w.py"))

@@ -7,6 +7,7 @@ import pynvml
 import pytest
 
 from gpuwatch.cards.fleet import judge_cards
+from gpuwatch.cards.health import without_kernel_xids
 from gpuwatch.cards.telemetry_log import TelemetryLog
 from gpuwatch.devices.telemetry.monitor import Monitor
 from gpuwatch.devices.telemetry.sampler import Sampler
@@ -75,6 +76,11 @@ def test_only_a_probe_that_crashed_excuses_an_xid_and_only_a_kernels():
 def test_an_xid_that_another_program_can_cause_says_so(xids, shared):
     (finding,) = judge_cards(session(case(), telemetry=readings({}, {"xids": xids}))).cards[0].findings
     assert ("Another program" in finding.message) == shared
+
+
+@pytest.mark.parametrize(("xids", "expected"), [((43,), []), ((43, 79), ["XID"]), (None, ["Xid events"])])
+def test_on_a_shared_card_only_a_kernels_xids_are_set_aside(xids, expected):
+    assert judged(without_kernel_xids(readings({}, {"xids": xids}))) == expected
 
 
 def test_errors_between_two_runs_are_during_neither():

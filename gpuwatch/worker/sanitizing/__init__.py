@@ -10,6 +10,7 @@ from gpuwatch.paths import without_local_paths
 from gpuwatch.reflect.problems import CompileError, InterfaceError
 from gpuwatch.sanitize.defects import as_findings
 from gpuwatch.sanitize.route import KernelLaunch, NotChecked, require_small, route
+from gpuwatch.worker.gathering import OWN_WORK_SECONDS
 from gpuwatch.worker.heartbeat import Heartbeat
 from gpuwatch.worker.resources import Programs
 from gpuwatch.worker.results import not_sanitized
@@ -20,7 +21,6 @@ from gpuwatch.workloads.kernel import Source
 
 _SLOWDOWN = 6  # A sanitized launch may take this many timeouts.
 _LEAST_SECONDS = 30.0
-_OWN_WORK_SECONDS = 600.0
 _MOST_BYTES = 64 << 20
 
 
@@ -36,7 +36,7 @@ def sanitize(
     seconds = max(_LEAST_SECONDS, _SLOWDOWN * timeout)
 
     def compile(source: Source) -> Program:
-        with heartbeat.during(f"compiling {source.path.name}", _OWN_WORK_SECONDS, ("", None)):
+        with heartbeat.during(f"compiling {source.path.name}", OWN_WORK_SECONDS, ("", None)):
             build = programs.build(source)
         if build.error:
             raise build.error.with_traceback(None)
@@ -47,7 +47,7 @@ def sanitize(
         return heartbeat.during(f"sanitizing {launch.source.path.name}", seconds, ("", None))
 
     replay = ExactReplay(device, staged, seconds, compile, watched)
-    heartbeat.announce("sanitizing", _OWN_WORK_SECONDS)
+    heartbeat.announce("sanitizing", OWN_WORK_SECONDS)
     try:
         require_small(replay, _MOST_BYTES)
         if staged.recording.calls:
