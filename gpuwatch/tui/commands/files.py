@@ -7,7 +7,6 @@ from pathlib import Path
 from textual.app import SuspendNotSupported
 
 from gpuwatch.errors import InputError
-from gpuwatch.report.exports import export
 from gpuwatch.report.failure import command_of
 from gpuwatch.report.names import WorkloadKey
 from gpuwatch.text import printable
@@ -50,6 +49,8 @@ class Files(Viewing):
 
     def action_export(self) -> None:
         def start(path: Path | None) -> None:
+            from gpuwatch.report.exports import export  # The first frame must not wait for it.
+
             if path:
                 session = self.controller.board.on_screen()
                 write = session.save if path.suffix.lower() == ".json" else partial(export, session)
