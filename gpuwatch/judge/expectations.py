@@ -11,7 +11,8 @@ from gpuwatch.dtypes import Array, is_float
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.mismatches import Failing
 from gpuwatch.judge.references import Shared, Sides, varying_inputs
-from gpuwatch.judge.tensor_limits import NON_FINITE_PATTERNS, Override, Score, score
+from gpuwatch.judge.score import Score
+from gpuwatch.judge.tensor_limits import NON_FINITE_PATTERNS, Override, score
 from gpuwatch.judge.verdict import Verdict
 from gpuwatch.model.findings import Finding
 from gpuwatch.model.results import Tensor

@@ -18,7 +18,7 @@ from gpuwatch.judge.causes.narrow_misses import narrow_miss
 from gpuwatch.judge.causes.sampling import rounded_on_the_way
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.references import Sides
-from gpuwatch.judge.tensor_limits import Score
+from gpuwatch.judge.score import Score
 from gpuwatch.judge.verdict import Verdict, elements
 from gpuwatch.model.findings import Finding
 from gpuwatch.model.results import Tensor

@@ -1,70 +1,27 @@
 """Holding one tensor to its tolerance."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
-from gpuwatch.comparison.statistics import Statistics, gather
+from gpuwatch.comparison.statistics import Statistics
 from gpuwatch.comparison.tolerances import Tolerance, pair_tolerance, unit_roundoff
 from gpuwatch.dtypes import Array, DType, float_info, is_float
 from gpuwatch.errors import InputError
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.images.allowance import ImageAllowance
 from gpuwatch.judge.references import Sides
-from gpuwatch.judge.tolerance.arithmetic import IMPRECISE, Arithmetic
+from gpuwatch.judge.score import Score
+from gpuwatch.judge.tolerance.arithmetic import Arithmetic
 from gpuwatch.judge.tolerance.measured import FloatTensor, integer_limit, unsettled
-from gpuwatch.model.findings import Finding
+from gpuwatch.judge.unrepresentable import clamp, excuse_undefined, keep_representable, leave_out
 from gpuwatch.model.results import Tensor
 from gpuwatch.workloads.buffers import Part, float_fields
 from gpuwatch.workloads.errors import WorkloadError
-from gpuwatch.workloads.images.formats import Format
 from gpuwatch.workloads.recording import Callback, Expectation
 from gpuwatch.workloads.torch_reference import TorchReference
 
 Override = tuple[float | None, float | None]  # rtol and atol from the command line.
 
 NON_FINITE_PATTERNS = ("special", "masked")
-
-_FIRST_LOOK = 64
-
-
-@dataclass(slots=True)
-class Score:
-    """A tensor's comparison. An element may be off by atol + rtol·|expected|."""
-
-    part: Part
-    actual: Array
-    expected: Array
-    judged: Array | None  # None for every element.
-    rtol: Tolerance = 0.0
-    atol: Tolerance = 0.0
-    equal_nan: bool = False
-    measured: bool = False
-    bias: str = ""  # Finishes "'y' is …", where each element is within its limit but the whole is not.
-    notes: list[Finding] = field(default_factory=list)  # What the measured limit had to allow for.
-    usual: float = IMPRECISE  # The budget up to which a pass is not remarkable.
-    unjudged: int = 0
-    wrapped: int = 0  # Integer references that were compared modulo the output's range.
-
-    def gather(self, actual: Array) -> Statistics:
-        sides = [self.select(side) for side in (actual, self.expected, self.rtol, self.atol)]
-        return gather(*sides, equal_nan=self.equal_nan)
-
-    def select(self, values: Tolerance) -> Array:
-        if self.judged is None or isinstance(values, float):
-            return values  # type: ignore[return-value]
-        return np.asarray(np.broadcast_to(values, self.judged.shape)[self.judged])
-
-    def accepts(self, values: Array, scale: float = 1.0) -> bool:
-        """Whether `values * scale` would have passed. Most fail within their first few elements."""
-        if self.judged is None and values.size > _FIRST_LOOK:
-            given, expected, rtol, atol = (
-                side if isinstance(side, float) else side.flat[:_FIRST_LOOK].astype(np.float64)
-                for side in (values, self.expected, self.rtol, self.atol)
-            )
-            if np.any(np.abs(given * scale - expected) > atol + rtol * np.abs(expected)):
-                return False
-        return not self.gather(values if scale == 1 else values * scale).wrong
 
 
 def score(
@@ -78,11 +35,11 @@ def score(
     computed = isinstance(expectation.reference, Callback)
     format = None if expectation.view else part.buffer.image
     if format and format.normalized:
-        _clamp(result, format)
+        clamp(result, format)
     if computed:
-        _keep_representable(result, stored, wraps=not expectation.view, overflows=pattern == "special")
+        keep_representable(result, stored, wraps=not expectation.view, overflows=pattern == "special")
     if result.equal_nan and is_float(stored):
-        _excuse_undefined(result, sides if computed else None, nans_given=pattern == "special")
+        excuse_undefined(result, sides if computed else None, nans_given=pattern == "special")
 
     rtol, atol = _given_tolerance(expectation, stored, override)
     budget = None
@@ -150,64 +107,8 @@ def _stored_type(part: Part, actual: Array) -> DType:
     return part.dtype if is_float(part.dtype) else np.dtype(np.float32)
 
 
-def _clamp(result: Score, format: Format) -> None:
-    """A store clamps to the format's range, and what it makes of NaN is up to the driver."""
-    result.expected = np.clip(result.expected.astype(np.float64), *format.range)
-    if (nans := np.isnan(result.expected)).any():
-        _leave_out(result, nans)
-
-
 def _for_images(evidence: Evidence, expectation: Expectation, sides: Sides, result: Score) -> Array:
     return ImageAllowance(evidence, expectation, sides, result.part, result.expected, result.judged).measure()
-
-
-def _keep_representable(result: Score, stored: DType, wraps: bool, overflows: bool) -> None:
-    """Set aside the elements whose reference the output's type cannot hold, unless it `overflows` then."""
-    expected = result.expected
-    if is_float(stored):
-        high = float(float_info(stored).max) * (1 + unit_roundoff(stored) / 2)
-        low = -high
-    else:
-        low, high = np.iinfo(stored).min, np.iinfo(stored).max
-    if is_float(expected.dtype):
-        expected = result.expected = expected.astype(np.float64, copy=False)
-    if low <= expected.min().item() and expected.max().item() <= high:
-        return
-    outside = ~((expected >= low) & (expected <= high))
-    if result.judged is not None:
-        outside &= result.judged
-    if is_float(stored) and overflows:
-        result.expected = np.where(outside, expected * np.inf, expected)
-    elif is_float(stored) and result.equal_nan:
-        _leave_out(result, outside & np.isfinite(expected))
-    # An image may wrap such an integer or saturate it.
-    elif not is_float(stored) and not is_float(expected.dtype) and not (wraps and result.part.buffer.image):
-        if wraps:
-            result.expected, result.wrapped = expected.astype(stored), int(outside.sum())
-    else:
-        _leave_out(result, outside)
-
-
-def _excuse_undefined(result: Score, sides: Sides | None, nans_given: bool) -> None:
-    """A NaN that the reference made of infinities, as in inf − inf, belongs to its order of operations.
-
-    Only one that came from a NaN among the inputs has to come out of the kernel as well.
-    """
-    undefined = np.isnan(result.expected) & ~np.isnan(result.actual)
-    if not undefined.any():
-        return
-    if nans_given:
-        if not sides or (tamed := sides.sensitivity.without_infinities(result.part)) is None:
-            return
-        undefined &= ~np.isnan(tamed)
-    _leave_out(result, undefined)
-
-
-def _leave_out(result: Score, elements: Array) -> None:
-    if result.judged is not None:
-        elements = elements & result.judged
-    result.judged = ~elements if result.judged is None else result.judged & ~elements
-    result.unjudged += int(elements.sum())
 
 
 def _other_draws(evidence: Evidence, part: Part) -> Array:
@@ -290,9 +191,9 @@ def _measure(
         brink = np.isfinite(expected) & (np.abs(expected) + result.atol > float(float_info(stored).max))
         # Where the limit takes in every number, either infinity is, and the NaN that two of them make.
         anything = np.isfinite(expected) & (result.atol > float(float_info(stored).max))
-        _leave_out(result, brink & (actual == expected * np.inf) | anything & ~np.isfinite(actual))
+        leave_out(result, brink & (actual == expected * np.inf) | anything & ~np.isfinite(actual))
         if result.equal_nan and (missed := np.isinf(expected) & (actual != expected)).any():
-            _leave_out(result, unsettled(arithmetic, sides.sensitivity, result.part, missed))
+            leave_out(result, unsettled(arithmetic, sides.sensitivity, result.part, missed))
     return measured.budget
 
 

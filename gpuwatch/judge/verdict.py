@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuwatch.dtypes import Array
-from gpuwatch.judge.tensor_limits import Score
+from gpuwatch.judge.score import Score
 from gpuwatch.model.findings import ERROR_KINDS, Finding
 from gpuwatch.model.results import CaseStatus, Tensor
 from gpuwatch.workloads.errors import Skipped

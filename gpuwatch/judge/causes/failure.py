@@ -8,7 +8,7 @@ import numpy as np
 from gpuwatch.dtypes import Array
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.references import Sides
-from gpuwatch.judge.tensor_limits import Score
+from gpuwatch.judge.score import Score
 from gpuwatch.reflect.traits import Traits, traits_of
 from gpuwatch.workloads.buffers import Buffer, Part, widened
 from gpuwatch.workloads.errors import Skipped, WorkloadError
