@@ -3,19 +3,19 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from gpuwatch.apis import ALL_APIS, APIS, TORCH, api_named_by
+from gpuwatch.apis import ALL_APIS, APIS
 from gpuwatch.devices.errors import DeviceError, Failure
 from gpuwatch.engine import saves
 from gpuwatch.engine.events import Listener, Notice, Preparing, ignore
 from gpuwatch.engine.options import RunOptions
 from gpuwatch.engine.planning import rerun
 from gpuwatch.engine.planning.collector import Catalog, Collector
+from gpuwatch.engine.planning.discovery import Discovery, apis_needed
 from gpuwatch.engine.planning.plan import (
     LoadedCircuit,
     Plan,
@@ -30,15 +30,15 @@ from gpuwatch.engine.report_copies import withdraw_copies, write_copies
 from gpuwatch.engine.scheduler import Scheduler
 from gpuwatch.engine.shrinking import shrink
 from gpuwatch.engine.workers.pool import WorkerPool, begin_request
-from gpuwatch.engine.workers.process import Stopped, Worker, WorkerLost
+from gpuwatch.engine.workers.process import Stopped, WorkerLost
 from gpuwatch.errors import InputError, NoDeviceError
-from gpuwatch.model.devices import DeviceInfo, Unavailable, unlisted_device
+from gpuwatch.model.devices import DeviceInfo, unlisted_device
 from gpuwatch.model.results import BUILT_IN, NO_DEVICE, CaseResult
 from gpuwatch.paths import portable
 from gpuwatch.reflect.interface import Module
 from gpuwatch.session.session import UNKNOWN_PLAN, Session
 from gpuwatch.suite import ON_REQUEST
-from gpuwatch.worker.protocol import Discover, Examine, FilesUsed, WarmUp
+from gpuwatch.worker.protocol import Examine, FilesUsed, WarmUp
 from gpuwatch.worker.results import host_name
 from gpuwatch.workloads.digests import MISSING, digests, stamp
 from gpuwatch.workloads.kernel import Source
@@ -67,8 +67,7 @@ class Engine:
         self._pool = WorkerPool()
         self._pool.timeout = timeout
         self._collector = Collector(self._pool)
-        self._found: dict[str, list[DeviceInfo | Unavailable]] = {}
-        self._discovering: dict[str, Worker] = {}  # Asked, and not yet heard.
+        self._discovery = Discovery(self._pool)
         self._loaded_circuit: tuple[object, LoadedCircuit] | None = None
         self._dependencies: saves.FilesByWorkload = {}
 
@@ -85,43 +84,12 @@ class Engine:
         self._pool.close()
 
     def discover(self, apis: Iterable[str] = APIS) -> Inventory:
-        """List devices, each API in a worker of its own, so that a broken driver costs only its API."""
         self._pool.resume()
-        wanted = [api for api in ALL_APIS if api in set(apis)]
-        if new := [api for api in wanted if api not in self._found]:
-            with ThreadPoolExecutor(len(new)) as pool:
-                try:
-                    self._found.update(zip(new, pool.map(self._discover, new), strict=True))
-                except KeyboardInterrupt:
-                    self.stop()
-                    raise
-        entries = [entry for api in wanted for entry in self._found[api]]
-        return Inventory(
-            [entry for entry in entries if isinstance(entry, DeviceInfo)],
-            [entry for entry in entries if isinstance(entry, Unavailable)],
-        )
-
-    def _start_discovery(self, api: str) -> None:
-        if api not in self._found and api not in self._discovering:
-            worker = self._pool.worker(api)
-            worker.tell(Discover(api))
-            self._discovering[api] = worker
-
-    def _discover(self, api: str) -> list[DeviceInfo | Unavailable]:
-        try:
-            self._start_discovery(api)
-            entries = self._discovering.pop(api).reply()
-        except (WorkerLost, DeviceError) as error:
-            entries = [
-                Unavailable(api, str(error), f"repair or remove the {api} driver that fails", failed=True)
-            ]
-        if not any(isinstance(entry, DeviceInfo) for entry in entries):
-            self._pool.dismiss(api)
-        return [replace(each, host=host_name()) if isinstance(each, DeviceInfo) else each for each in entries]
+        return self._discovery.inventory(apis)
 
     def examine(self, source: Source) -> Module:
         """Compile and validate a kernel without running it."""
-        self.discover(list(self._discovering))
+        self.discover(self._discovery.pending)
         try:
             module: Module = self._pool.worker(source.api, begin_request()).ask(Examine(source))
         except WorkerLost as lost:
@@ -169,7 +137,7 @@ class Engine:
         self._pool.timeout = options.timeout or 0
         # Drivers that are sure to be wanted load while the workloads and the circuit do.
         for api in apis_needed(Catalog(), options.devices) if options.targets or options.devices else APIS:
-            self._start_discovery(api)
+            self._discovery.start(api)
         catalog = self.describe(options.targets, lenient, options)
         for notice in catalog.notices:
             listener(Notice(notice))
@@ -251,9 +219,7 @@ class Engine:
 
     def _prepare_rerun(self, session: Session, targets: Sequence[str]) -> None:
         rerun.check_recorded(session, targets)
-        for api, entries in list(self._found.items()):  # A driver that failed gets another chance.
-            if any(isinstance(entry, Unavailable) and entry.failed for entry in entries):
-                del self._found[api]
+        self._discovery.forget_failures()
 
     def run(self, plan: Plan, listener: Listener = ignore) -> Session:
         self._pool.resume()
@@ -309,13 +275,3 @@ class Engine:
         if self._loaded_circuit is None or self._loaded_circuit[0] != identity:
             self._loaded_circuit = identity, LoadedCircuit(read_circuit(path, progress), digests([path]))
         return self._loaded_circuit[1]
-
-
-def apis_needed(catalog: Catalog, selectors: Sequence[str]) -> set[str]:
-    """Loading a driver takes up to a second, so only those that could be used are loaded."""
-    wanted = {api for workload in catalog.workloads for api in workload.apis or APIS}
-    if not selectors:
-        return wanted
-    named = [api_named_by(selector) for selector in selectors]
-    apis = {api for api in named if api} if all(named) else {*APIS, *filter(None, named)}
-    return apis | (wanted & {TORCH} if "cuda" in apis else set())

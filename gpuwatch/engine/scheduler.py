@@ -15,18 +15,19 @@ from gpuwatch.devices.telemetry.sampler import Sampler
 from gpuwatch.engine.events import Listener, Notice
 from gpuwatch.engine.planning.lanes import lanes
 from gpuwatch.engine.planning.plan import Plan
+from gpuwatch.engine.planning.unplaced import unplaced
 from gpuwatch.engine.probing import Prober, as_warning
 from gpuwatch.engine.repeat_command import repeat_command
 from gpuwatch.engine.sanitizing import sanitize_cases, unmet
 from gpuwatch.engine.saves import FilesByWorkload
 from gpuwatch.engine.session_writer import SessionWriter
-from gpuwatch.engine.shrinking import shrink
+from gpuwatch.engine.shrinking import shrink, shrunk_examples
 from gpuwatch.engine.soaking import Soaking, soak_in_turn
 from gpuwatch.engine.workers.pool import WorkerPool
 from gpuwatch.engine.workers.process import Stopped, Worker, WorkerLost
 from gpuwatch.model.devices import DeviceInfo, Unavailable
 from gpuwatch.model.findings import ERROR_KINDS, Finding
-from gpuwatch.model.results import NO_DEVICE, CaseResult, CaseState, Shrunk
+from gpuwatch.model.results import CaseResult, CaseState
 from gpuwatch.report.names import WorkloadKey, shape_text
 from gpuwatch.session.failures import FailureGroup, group_failures
 from gpuwatch.session.session import Session, account
@@ -77,7 +78,8 @@ class Scheduler:
             self._side_by_side([partial(self._drive_lane, lane) for lane in self._lanes])
             # A probe may hang a card, which other APIs would still be using.
             self._side_by_side([partial(self._probe_lane, lane) for lane in self._lanes])
-            self._skip_unplaced()
+            for result, planned in unplaced(plan, writer.session.cases):
+                writer.add(result, planned=planned)
             for result in unmet(writer.session.cases, plan.standing.cases):
                 writer.add(result)
             complete = True
@@ -276,49 +278,7 @@ class Scheduler:
                 return spare
         return None
 
-    def _skip_unplaced(self) -> None:
-        """Every planned case gets a result, even one that no device had a source for."""
-        writer = self._writer
-        placed = {result.id for result in writer.session.cases}
-        unplaced = {job.case.id: job.case for job in self._plan.jobs if job.case.id not in placed}
-        # A probe that does not apply has no result, unless it is one that failed before.
-        owed = {name for _, name in self._plan.unskippable}
-        unplaced = {name: case for name, case in unplaced.items() if not case.probe or name in owed}
-        deviceless = {job.case.id: job.case for job in self._plan.jobs if job.device == NO_DEVICE}
-        for case in (unplaced | deviceless).values():
-            writer.add(blank_result(case, None, self._why_unplaced(case)), planned=case.id in deviceless)
-
-    def _why_unplaced(self, case: CaseSpec) -> str:
-        apis = case.workload.apis or ()
-        if case.probe and any(device.api in (apis or [device.api]) for device in self._plan.devices):
-            return "the probe no longer applies to the workload"
-        if not apis or any(device.api in apis for device in self._plan.devices):
-            return "no selected device has a source for it" if self._plan.devices else "there is no device"
-        kind = "GPU" if self._options.require_gpu else "device"
-        state = "was selected" if self._options.devices else "was found (see `gpuwatch devices`)"
-        return f"it needs a {kind} on {' or '.join(apis)}, and none {state}"
-
     def _shrink_on(self, device: DeviceInfo, groups: list[FailureGroup]) -> None:
-        """Shrink from each workload's smallest failure, and add the answer to the case that explains it."""
-        workloads = {
-            (job.case.workload.source, job.case.workload.name): job.case.workload for job in self._plan.jobs
-        }
-        for group in (group for group in groups if not (group.example.shrunk or group.example.sanitize)):
-            example = group.example
-            start = min(
-                (case for case in group.cases if case.status == "fail" and not case.sanitize),
-                key=lambda case: (case.volume, case is not example),
-                default=None,
-            )
-            if (
-                start
-                and start.device == device.id
-                and (workload := workloads.get((start.source, start.workload)))
-            ):
-                shrunk = shrink(
-                    self._pool, self._begin, device, CaseSpec.of(workload, start), start, self._options
-                )
-                if shrunk is None and start.volume < example.volume:
-                    shrunk = Shrunk(start.size, start.repeat, smallest=False, dims=start.dims)
-                if shrunk:
-                    self._writer.add(replace(example, shrunk=shrunk))
+        search = partial(shrink, self._pool, self._begin, device, options=self._options)
+        for example in shrunk_examples(self._plan, groups, device, search):
+            self._writer.add(example)

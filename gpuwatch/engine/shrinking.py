@@ -1,22 +1,48 @@
 """Finding the smallest shape at which a case still fails in the same way."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from gpuwatch.devices.errors import DeviceError
 from gpuwatch.engine.options import RunOptions
+from gpuwatch.engine.planning.plan import Plan
 from gpuwatch.engine.repeat_command import repeat_command
 from gpuwatch.engine.workers.pool import WorkerPool
 from gpuwatch.engine.workers.process import WorkerLost
 from gpuwatch.model.devices import DeviceInfo
 from gpuwatch.model.results import CaseResult, Shrunk
+from gpuwatch.session.failures import FailureGroup
 from gpuwatch.worker.protocol import Begin, Outcome, TryCase
 from gpuwatch.workloads.spec import CaseSpec, Shape
 from gpuwatch.workloads.sweep.shapes import edge_sizes
 
 _FIRST_FEW = 8
 _REPLAYS = 2
+
+
+def shrunk_examples(
+    plan: Plan,
+    groups: list[FailureGroup],
+    device: DeviceInfo,
+    search: Callable[[CaseSpec, CaseResult], Shrunk | None],
+) -> Iterator[CaseResult]:
+    """Shrink from each workload's smallest failure, and add the answer to the case that explains it."""
+    workloads = {(job.case.workload.source, job.case.workload.name): job.case.workload for job in plan.jobs}
+    for group in (group for group in groups if not (group.example.shrunk or group.example.sanitize)):
+        example = group.example
+        start = min(
+            (case for case in group.cases if case.status == "fail" and not case.sanitize),
+            key=lambda case: (case.volume, case is not example),
+            default=None,
+        )
+        if start and start.device == device.id and (spec := workloads.get((start.source, start.workload))):
+            shrunk = search(CaseSpec.of(spec, start), start)
+            if shrunk is None and start.volume < example.volume:
+                shrunk = Shrunk(start.size, start.repeat, smallest=False, dims=start.dims)
+            if shrunk:
+                yield replace(example, shrunk=shrunk)
 
 
 def shrink(

@@ -130,7 +130,7 @@ class Saboteur:
             return
         self.countdown = itertools.count(self.rng.randrange(self.rng.choice([6, 20])), -1)
         if self.rng.random() < 0.15:  # Devices are listed afresh, so that can be struck too.
-            self.engine._found.clear()
+            self.engine._discovery._found.clear()
 
 
 def never_passes(saboteur, *arguments, to, **options):

@@ -12,6 +12,7 @@ import pytest
 
 from gpuwatch.engine.engine import Engine
 from gpuwatch.engine.options import RunOptions
+from gpuwatch.engine.workers.environment import worker_environment
 from gpuwatch.engine.workers.exit_status import describe_exit
 from gpuwatch.engine.workers.log import Log
 from gpuwatch.worker.protocol import END_OF_OUTPUT
@@ -136,3 +137,15 @@ def test_a_crash_after_a_flood_keeps_its_line_and_its_last_words(project):
 )
 def test_an_exit_status_is_named(status, words):
     assert describe_exit(status) == words
+
+
+@pytest.mark.parametrize(
+    ("given", "threads"), [({}, "7"), ({"OPENBLAS_NUM_THREADS": "8"}, "8"), ({"OMP_NUM_THREADS": "8"}, None)]
+)
+def test_a_worker_leaves_a_core_out_of_its_blas_threads_unless_told_otherwise(monkeypatch, given, threads):
+    monkeypatch.setattr("gpuwatch.engine.workers.environment.usable_cores", lambda: 8)
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    assert worker_environment().get("OPENBLAS_NUM_THREADS") == threads

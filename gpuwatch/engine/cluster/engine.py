@@ -15,11 +15,12 @@ from gpuwatch.engine.cluster.head import ClusterRun
 from gpuwatch.engine.cluster.messages import NodePlan
 from gpuwatch.engine.cluster.nodes import Nodes
 from gpuwatch.engine.cluster.sources import Shipment, pack, present_files
-from gpuwatch.engine.engine import Engine, apis_needed
+from gpuwatch.engine.engine import Engine
 from gpuwatch.engine.events import Listener, Preparing, ignore
 from gpuwatch.engine.options import RunOptions
 from gpuwatch.engine.planning import rerun
 from gpuwatch.engine.planning.collector import Catalog
+from gpuwatch.engine.planning.discovery import apis_needed
 from gpuwatch.engine.planning.plan import Plan, check_applicable, planned_cases
 from gpuwatch.engine.planning.selection import Inventory
 from gpuwatch.errors import InputError
