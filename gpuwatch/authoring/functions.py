@@ -149,7 +149,9 @@ def _required(function: ast.FunctionDef) -> list[ast.arg]:
 def _body(callee: str, function: ast.FunctionDef | None, names: Names, arrays: str) -> Iterator[str]:
     yield 'rows, cols, dtype = case.dims["rows"], case.dims["cols"], case.params["dtype"]'
     inputs, outputs, arguments = [], [], [callee]
-    for parameter in _required(function) if function else [ast.arg("x")]:
+    parameters = _required(function) if function else [ast.arg("x")]
+    in_place = _returns_nothing(function) and not any(_OUTPUT.fullmatch(each.arg) for each in parameters)
+    for parameter in parameters:
         if (value := _scalar(parameter)) is None:
             value = names.claim(parameter.arg, "x")
             shape = "cols" if _VECTOR.fullmatch(parameter.arg) else "(rows, cols)"
@@ -158,7 +160,9 @@ def _body(callee: str, function: ast.FunctionDef | None, names: Names, arrays: s
                 yield f"{value} = case.output({quoted(value)}, {shape}, dtype)"
             else:
                 inputs.append(value)
-                yield f"{value} = case.input({quoted(value)}, case.draw({shape}, dtype))"
+                role = "inout" if in_place and not outputs else "input"
+                outputs += [value] if role == "inout" else []
+                yield f"{value} = case.{role}({quoted(value)}, case.draw({shape}, dtype))"
         arguments.append(
             f"{parameter.arg}={value}" if function and parameter in function.args.kwonlyargs else value
         )
@@ -180,6 +184,15 @@ def _scalar(parameter: ast.arg) -> str | None:
     if parameter.annotation and typed is None:
         return None
     return next((value for name, value in _OF_NAME.items() if re.fullmatch(name, parameter.arg)), typed)
+
+
+def _returns_nothing(function: ast.FunctionDef | None) -> bool:
+    """Such a function is taken to change its first array."""
+    if function is None:
+        return False
+    if function.returns:
+        return ast.unparse(function.returns) == "None"
+    return not any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
 
 
 def _results(function: ast.FunctionDef | None) -> int:

@@ -14,6 +14,9 @@ def scaled(x, weight, scale: float, *, out, unused=None):
 def both(x):
     return -x, x.abs()
 
+def halve_(x, by: float) -> None:
+    x.mul_(by)
+
 class Negated(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -35,6 +38,7 @@ def kernel(x): pass
 REFERENCES = {
     "scaled": "x * weight / 2",
     "both": "(-x, x.abs())",
+    "halve_": "x / 2",
     "Negated": "-x",
     "ops": "-x",
     "Shifted": "case_ + 1",
@@ -59,7 +63,10 @@ def test_each_kind_of_function_gets_a_workload_that_lacks_only_its_reference(pro
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["ops.py"], "name a function, as in ops.py::NAME. Choose from: scaled, both, Negated, Shifted"),
+        (
+            ["ops.py"],
+            "name a function, as in ops.py::NAME. Choose from: scaled, both, halve_, Negated, Shifted",
+        ),
         (["ops.py::scald"], "Did you mean 'scaled'?"),
         (["ops.py::kernel"], "name the Python function that launches it"),
         (["ops.py::both", "-D", "N=1"], "only --output applies"),
