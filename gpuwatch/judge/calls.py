@@ -1,8 +1,12 @@
 """What the calls of a case add to its verdict."""
 
+from dataclasses import replace
+
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.verdict import Verdict
 from gpuwatch.model.findings import Finding
+
+_MOST_CONFIGURATIONS = 8
 
 
 def judge_calls(evidence: Evidence, verdict: Verdict) -> None:
@@ -10,6 +14,15 @@ def judge_calls(evidence: Evidence, verdict: Verdict) -> None:
     logs = [run.log for run in evidence.runs]
     verdict.findings += _distinct([finding for log in logs for finding in log.findings])
     verdict.notes += _distinct([note for log in logs for note in log.notes])
+
+
+def name_configurations(evidence: Evidence, verdict: Verdict) -> None:
+    """An autotuner's choice differs between cases, so a failure that does not name it looks random."""
+    chosen = [*evidence.runs[0].log.configurations | evidence.runs[1].log.configurations]
+    if chosen and verdict.findings:
+        first = verdict.findings[0]
+        named = "; ".join(chosen[:_MOST_CONFIGURATIONS]) + ("; …" if chosen[_MOST_CONFIGURATIONS:] else ".")
+        verdict.findings[0] = replace(first, message=f"{first.message}\nThe autotuner chose {named}")
 
 
 def allow_for_tf32(evidence: Evidence) -> None:

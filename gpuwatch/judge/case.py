@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpuwatch.dtypes import Array, is_float
-from gpuwatch.judge.calls import allow_for_tf32, judge_calls
+from gpuwatch.judge.calls import allow_for_tf32, judge_calls, name_configurations
 from gpuwatch.judge.empty import account_for_empty, has_no_results
 from gpuwatch.judge.evidence import Evidence
 from gpuwatch.judge.expectations import judge_expectation
@@ -56,6 +56,7 @@ def judge(
         verdict.findings += [note for note in verdict.notes if note.kind in _STRICT_KINDS]
         verdict.notes = [note for note in verdict.notes if note.kind not in _STRICT_KINDS]
     verdict.findings, verdict.notes = _abridged(verdict.findings), _abridged(verdict.notes)
+    name_configurations(evidence, verdict)
     return verdict
 
 

@@ -22,6 +22,7 @@ class CallLog:
     other_stream: bool = False  # Whether one was used, and held up.
     repeated: str = ""  # A sentence, if an autotuner's repeats of a kernel changed its result.
     kernel_files: dict[str, None] = field(default_factory=dict)  # Of the Triton kernels launched, in order.
+    configurations: dict[str, None] = field(default_factory=dict)  # Those that autotuners chose, in order.
 
 
 @dataclass(slots=True)

@@ -87,12 +87,68 @@ def test_a_static_assertion_only_rules_a_configuration_out(project):
     assert project.run(seeds=(1, 2, 3)).ok
 
 
+def test_a_wrong_result_names_the_configuration_that_ran(project):
+    workload(project, TUNED.replace("BLOCK <= 64", "BLOCK == 64").replace("2 * tl", "3 * tl"))
+
+    assert "The autotuner chose kernel with BLOCK=64, num_warps=4" in project.case().findings[0].message
+
+
 def test_an_error_in_a_kernel_is_told_at_its_line(project):
     workload(project, DOUBLE.replace("2 * tl.load", "absent * tl.load"))
     (finding,) = project.case().findings
 
     assert (finding.location.file, finding.location.line) == ("ops.py", line_of(project, "absent"))
     assert "absent" in finding.message
+
+
+def interpreted_only(project):
+    if project.engine.discover(["torch"]).devices[0].kind != "cpu":
+        pytest.skip("kernels are compiled here")
+
+
+def test_what_triton_has_removed_is_an_error_that_names_the_configuration(project):
+    interpreted_only(project)
+    removed = "tl.make_block_ptr(x, (n,), (1,), (0,), (BLOCK,), (0,))"
+    workload(project, TUNED.replace("BLOCK <= 64)", f"BLOCK == 64)\n    {removed}"))
+    (finding,) = project.case().findings
+
+    assert (finding.kind, finding.location.line) == ("workload", line_of(project, removed))
+    assert "the autotuner tried kernel with BLOCK=64" in finding.message
+
+
+FAR = """
+@triton.jit
+def kernel(x, y, table, distance, WHICH: tl.constexpr):
+    i = tl.arange(0, 64)
+    if WHICH == 0: tl.store(y + 3000, 1.0)
+    if WHICH == 1: tl.atomic_add(y - i.to(tl.int64) * 2**40, 1.0, mask=i == 1)
+    if WHICH == 2: tl.atomic_cas(table + 2**40, distance.to(tl.int64), distance.to(tl.int64))
+    if WHICH == 3: y = tl.load(table).to(tl.pointer_type(tl.float32))
+    if WHICH == 4: y += distance
+    tl.store(y + i.to(tl.int64) * 2**40, 1.0, mask=i < 0)
+    tl.store(y + i, 2 * tl.load(x + i))
+
+def f(x, which):
+    y = torch.empty_like(x)
+    given = torch.empty_like(x) if which > 2 else y
+    kernel[(1,)](x, given, torch.tensor([y.data_ptr()]), (y.data_ptr() - given.data_ptr()) // 4, which)
+    return y
+"""
+
+
+def test_a_store_beyond_the_guards_is_an_overrun_unless_a_tensor_lies_there(project):
+    interpreted_only(project)
+    project.write("ops.py", IMPORTS + FAR)
+    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
+    body = body.replace("ops.f, x", "ops.f, x, case.params['which']")
+    project.workload(body, f"{ONE}, params={{'which': range(5)}}", top="import ops")
+    found = {
+        case.params["which"]: (case.status, [(each.kind, each.location.line) for each in case.findings])
+        for case in project.run().cases
+    }
+
+    strays = {n: ("fail", [("overrun", line_of(project, f"WHICH == {n}"))]) for n in range(3)}
+    assert found == strays | {3: ("pass", []), 4: ("pass", [])}
 
 
 OTHER_VERSION = """
@@ -124,13 +180,37 @@ f = unittest.mock.patch("triton.__version__", "3.1.0")(f)
     ids=["other version", "other version in float32", "libdevice", "registers", "assertion", "torch.cuda"],
 )
 def test_what_the_interpreter_cannot_do_is_a_skip(project, ops, dtype, reason):
-    if project.engine.discover(["torch"]).devices[0].kind != "cpu":
-        pytest.skip("kernels are compiled here")
+    interpreted_only(project)
     workload(project, f"import triton.language.extra.libdevice\n{ops}", dtype=dtype)
     case = project.case()
 
     assert case.status == ("skip" if reason else "pass")
     assert reason in case.reason
+
+
+UNDER_DYNAMO = """
+@torch.library.triton_op("tests::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    torch.library.wrap_triton(kernel)[(1,)](x, y := torch.empty_like(x), x.numel())
+    return y
+
+WAYS = {
+    "operator": torch.compile(lambda x: doubled(x), backend="aot_eager"),
+    "whole": torch.compile(lambda x: f(x), backend="aot_eager", fullgraph=True),
+    "launch": torch.compile(f, backend="aot_eager"),
+}
+"""
+
+
+def test_torch_compile_around_an_interpreted_kernel_runs_or_is_a_skip(project):
+    interpreted_only(project)
+    project.write("ops.py", IMPORTS + DOUBLE + UNDER_DYNAMO)
+    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
+    body = body.replace("ops.f", "ops.WAYS[case.params['way']]")
+    project.workload(body, f"{ONE}, params={{'way': list(ops.WAYS)}}", top="import ops")
+    found = {case.params["way"]: (case.status, "needs a GPU" in case.reason) for case in project.run().cases}
+
+    assert found == {"operator": ("skip", True), "whole": ("skip", True), "launch": ("pass", False)}
 
 
 COMPILED = """

@@ -57,7 +57,7 @@ class Allocations:
         if self._unchecked_bytes > _MOST_UNCHECKED_BYTES:
             self.check(watch, freed_only=True)
         kind = dtype, role, watch.run
-        made = Allocation(self._library.empty(nbytes + 2 * GUARD_BYTES), nbytes, kind, _users_line())
+        made = Allocation(self._library.empty(nbytes + 2 * GUARD_BYTES), nbytes, kind, users_line())
         self._lay_guards(made)
         if poisoned:
             poison, even = self._patterns(kind)[1], nbytes // dtype.itemsize * dtype.itemsize
@@ -115,7 +115,7 @@ def _on_host(kind: _Kind) -> tuple[Array, Array]:
     return np.stack([frame.front(run), frame.rear(run)[:GUARD_BYTES]]), as_bytes(frame.poison(run)).copy()
 
 
-def _users_line() -> SourceLine | None:
+def users_line() -> SourceLine | None:
     frame: FrameType | None = sys._getframe()
     while frame and not _is_users(frame.f_code.co_filename):
         if frame.f_globals.get("__name__") == f"{__package__}.caller":

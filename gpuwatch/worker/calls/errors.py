@@ -7,6 +7,7 @@ import traceback
 from gpuwatch.workloads.calls import Call
 from gpuwatch.workloads.errors import SourceLine, WorkloadError, as_workload_error, is_users
 
+UNTRACEABLE = "torch.compile cannot trace a kernel in Triton's interpreter"
 _LONGEST = 1000
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|requires CUDA|no NVIDIA driver|No CUDA GPUs|(Expected|must be) an? CUDA",
@@ -16,6 +17,9 @@ _NO_CUDA = re.compile(
 
 def as_users_error(error: BaseException, call: Call) -> WorkloadError:
     place, message = _last_line(error) or call.place, ""
+    if UNTRACEABLE in str(error):  # With `fullgraph=True`, amid a page of advice that does not apply.
+        return WorkloadError(UNTRACEABLE, place)
+    notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
     while True:
         place = _last_line(error) or place
         if (node := getattr(error, "node", None)) and isinstance(source := getattr(error, "src", None), str):
@@ -26,13 +30,13 @@ def as_users_error(error: BaseException, call: Call) -> WorkloadError:
         error = error.__cause__
     if message and hasattr(error, "node"):
         return WorkloadError(f"{call.name} does not compile: {message[:_LONGEST]}", place)
-    return WorkloadError(str(as_workload_error(error, place, call.name))[:_LONGEST], place)
+    return WorkloadError(str(as_workload_error(error, place, call.name))[:_LONGEST] + notes[:_LONGEST], place)
 
 
 def asks_for_cuda(error: BaseException, told: WorkloadError) -> bool:
     """Whether it is what a function for CUDA alone raises on the CPU."""
     asserted = told.location.text if isinstance(error, AssertionError) and told.location else ""
-    return ".is_cuda" in asserted or bool(_NO_CUDA.search(str(error)))
+    return ".is_cuda" in asserted or str(told) == UNTRACEABLE or bool(_NO_CUDA.search(str(error)))
 
 
 def _last_line(error: BaseException) -> SourceLine | None:

@@ -1,7 +1,6 @@
 """Triton's autotuner, which runs a kernel again and again on the caller's own buffers."""
 
 import math
-import traceback
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError
 
 from gpuwatch.worker.calls.hooks import Wrapper, around
-from gpuwatch.worker.calls.triton.common import first_cause
+from gpuwatch.worker.calls.triton.common import first_cause, raising_frame
 from gpuwatch.worker.calls.watch import Watch
 
 
@@ -40,6 +39,8 @@ def install(interpreted: bool) -> None:
             launched = original(tuner, *args, **kwargs)
             with watch.paused():
                 _note_repeats(tuner, _tensors(tuner, args, kwargs), watch)
+                if len(tuner.configs) > 1:
+                    watch.log.configurations[_described(tuner, tuner.best_config)] = None
             return launched
         finally:
             _tunings[tuner] = _Tuning(watch.case)
@@ -62,6 +63,7 @@ def install(interpreted: bool) -> None:
             except InterpreterError as error:
                 if _is_static_assertion(error):  # On a GPU, that only rules the configuration out.
                     return [math.inf]
+                error.add_note(f"the autotuner tried {_described(tuner, config)}")
                 raise
             tuning.best = lot
             tuning.tried = {name: each.clone() for name, each in _tensors(tuner, args, kwargs).items()}
@@ -69,8 +71,12 @@ def install(interpreted: bool) -> None:
 
 
 def _is_static_assertion(error: BaseException) -> bool:
-    *_, (frame, _) = traceback.walk_tb(first_cause(error).__traceback__)
-    return "static_assert" in frame.f_code.co_name
+    return "static_assert" in raising_frame(first_cause(error)).f_code.co_name
+
+
+def _described(tuner: Any, config: Any) -> str:
+    settings = ", ".join(f"{name}={value}" for name, value in config.all_kwargs().items())
+    return f"{tuner.base_fn.__name__} with {settings}"
 
 
 def _tensors(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, torch.Tensor]:

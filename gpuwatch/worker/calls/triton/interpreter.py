@@ -1,22 +1,29 @@
 """Running kernels in Triton's interpreter, mended in the versions whose private names are known."""
 
 import inspect
+import sys
 from typing import Any
 
 import numpy as np
 import torch
 import triton
+from torch._subclasses.fake_tensor import is_fake
 from triton.backends.compiler import GPUTarget
 from triton.runtime import interpreter
 from triton.runtime.errors import InterpreterError
+from triton.runtime.jit import KernelInterface
 
+from gpuwatch.worker.calls.errors import UNTRACEABLE
 from gpuwatch.worker.calls.hooks import Wrapper, around
-from gpuwatch.worker.calls.triton.common import first_cause
+from gpuwatch.worker.calls.triton import stores
+from gpuwatch.worker.calls.triton.common import first_cause, raising_frame
 from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.workloads.errors import NotRun, Skipped
 
 TESTED = ("3.9",)
 _NARROW = ("bfloat16", "float8")
+# Where a NotImplementedError tells of what a GPU has. The language's own are raised there too.
+_INTERPRETERS = (interpreter.__name__, f"{__package__}.libdevice")
 
 
 class _Driver:
@@ -49,15 +56,25 @@ def install() -> None:
     triton.knobs.runtime.interpret = True  # It outlasts the environment, which each workload gets afresh.
     triton.runtime.driver.set_active(_Driver())
     around(interpreter.InterpretedFunction, "run")(_run)
+    around(KernelInterface, "__getitem__")(_untraced)
     if _is_tested():
         from gpuwatch.worker.calls.triton import arithmetic, libdevice
 
         arithmetic.install()
         libdevice.install()
+        stores.install()
 
 
 def _is_tested() -> bool:
     return ".".join(triton.__version__.split(".")[:2]) in TESTED
+
+
+def _untraced(original: Wrapper, kernel: Any, grid: Any) -> Any:
+    """torch.compile knows only compiled kernels, and would trace the interpreter's own NumPy."""
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.graph_break(msg=UNTRACEABLE)
+    launch = original(kernel, grid)
+    return torch.compiler.disable(launch) if Watch.current and "torch._dynamo" in sys.modules else launch
 
 
 def _run(original: Wrapper, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -65,7 +82,10 @@ def _run(original: Wrapper, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         return original(kernel, *args, **kwargs)
     watch.kernel = kernel.fn.__name__
     watch.log.kernel_files[kernel.fn.__code__.co_filename] = None
-    if any(isinstance(each, torch.Tensor) and not each.is_cpu for each in (*args, *kwargs.values())):
+    arguments = (*args, *kwargs.values())
+    if any(map(is_fake, arguments)):  # As in a `triton_op`, whose body is traced.
+        raise Skipped(f"{watch.kernel} needs a GPU: {UNTRACEABLE}")
+    if any(isinstance(each, torch.Tensor) and not each.is_cpu for each in arguments):
         # It would work on copies that have no guards, and the GPU would get the credit.
         raise NotRun(
             "TRITON_INTERPRET was set by the workload; set it before starting gpuwatch, or not at all"
@@ -74,20 +94,20 @@ def _run(original: Wrapper, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         f"gpuwatch mends the interpreter of Triton {' and '.join(TESTED)}, and this is {triton.__version__}"
     )
     if not _is_tested():
-        types = [
-            getattr(each, "dtype", each if hasattr(each, "is_bf16") else "")
-            for each in (*args, *kwargs.values())
-        ]
+        types = [getattr(each, "dtype", each if hasattr(each, "is_bf16") else "") for each in arguments]
         words = f"{types} {inspect.getsource(kernel.fn)}".replace("bf16", "bfloat16")
         if narrow := next((name for name in _NARROW if name in words), None):
             raise Skipped(f"Triton's interpreter is wrong in {narrow}: {untested}")
     try:
-        with watch.paused(timed=True), np.errstate(all="ignore"):
+        with watch.paused(timed=True), np.errstate(all="ignore"), stores.confining(watch, arguments):
             original(kernel, *args, **kwargs)
         return _NotCompiled()
     except InterpreterError as error:
         cause = first_cause(error)
-        if isinstance(cause, NotImplementedError):
+        if (
+            isinstance(cause, NotImplementedError)
+            and raising_frame(cause).f_globals["__name__"] in _INTERPRETERS
+        ):
             raise Skipped(f"{watch.kernel} needs a GPU: {cause}") from None
         if not _is_tested():
             raise NotRun(
