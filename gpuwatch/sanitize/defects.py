@@ -67,6 +67,7 @@ class Defect:
     count: int = 1  # How many times it happened, at least.
     note: bool = False  # Harmless: writes of one value, or an unwritten value that is read and dropped.
     detail: str = ""  # One more sentence, for what only this route knows.
+    sentence: str = ""  # In place of the kind's own, where that does not fit. It may then have one access.
 
 
 def locate(path: Path, line: int | None) -> Location:
@@ -97,7 +98,7 @@ def _lines(defect: Defect) -> list[tuple[str, int]]:
 def _finding(defect: Defect) -> Finding:
     place, *others = dict.fromkeys(replace(access.location, column=None) for access in defect.accesses)
     times = f"Seen {defect.count:,} times." if defect.count > 1 else ""
-    message = " ".join(filter(None, [_sentence(defect), defect.detail, times]))
+    message = " ".join(filter(None, [defect.sentence or _sentence(defect), defect.detail, times]))
     return Finding(defect.kind, message[0].upper() + message[1:], defect.buffer, place, related=tuple(others))
 
 

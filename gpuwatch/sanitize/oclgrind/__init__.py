@@ -140,7 +140,7 @@ def _read_unwritten(
 def _with_barriers(replay: Replay, defects: list[Defect]) -> list[Defect]:
     """Oclgrind does not say between which barriers a race lies, so run again with each of them marked."""
     races = [defect.accesses for defect in defects if defect.kind == "race" and not defect.note]
-    if any(first.thread.group == second.thread.group for first, second in races):
+    if any(len(pair) == 2 and pair[0].thread.group == pair[1].thread.group for pair in races):
         with suppress(NotChecked):
             marked = _play(replay, _simulator("DATA_RACES", replay), _read_accesses, marked=True)
             placed = {each.accesses: each for each in reversed(marked)}

@@ -1,11 +1,12 @@
-"""The defects behind Oclgrind's reports of races, bounds, alignment and barriers."""
+"""The defects behind Oclgrind's reports of races, bounds, alignment, barriers and asynchronous copies."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from gpuwatch.model.findings import Location
-from gpuwatch.sanitize.defects import Access, Action, Defect, Kind, Space
+from gpuwatch.sanitize.defects import Access, Action, Defect, Kind, Space, locate
 from gpuwatch.sanitize.oclgrind.reports import Report, Side
 from gpuwatch.sanitize.route import NotChecked
 from gpuwatch.sanitize.tools.c_text import KernelText
@@ -25,13 +26,21 @@ _FENCES: dict[Space, tuple[int, str]] = {
 }
 _OFFSET_BITS = 48  # Of an address in local memory; the rest numbers the variable.
 _BEYOND_ARRAY = re.compile(r"Index \((-?\d+)\) exceeds static array size \((\d+)\)")
+_COPIES = ("async_work_group_copy", "async_work_group_strided_copy")
+_UNAWAITED = (
+    "The kernel ends without waiting for an asynchronous copy, so nothing orders the copy with what follows "
+    "it. Pass its event to wait_group_events(); a barrier does not wait for it."
+)
+_UNEQUAL_COPIES = "The threads of a group do not all make this asynchronous copy with the same arguments."
+INVALID_EVENT = "Invalid wait event"
+_INVALID_EVENT = "wait_group_events() is given an event that no copy returned, or one that was waited for."
 
 
 class Reader:
     """Of one launch."""
 
     def __init__(self, text: KernelText, entry: str, in_buffer: Callable[[Defect, int], Defect]) -> None:
-        self._text, self._in_buffer = text, in_buffer
+        self._text, self._entry, self._in_buffer = text, entry, in_buffer
         self._idioms = Idioms(text, entry)
 
     def defects(self, reports: Iterable[Report]) -> list[Defect]:
@@ -79,12 +88,34 @@ class Reader:
         if re.search(r"not aligned|^Unaligned", report.headline):
             return self._stray("misaligned", report)
         if report.headline.startswith("Work-group divergence"):
-            share = re.search(r"Only (\d+) out of (\d+)", report.text)
-            accesses = tuple(self._access(side, "barrier") for side in report.sides[:2])
-            return Defect(
-                "divergent_barrier", accesses, detail=f"{share[1]} of {share[2]} reach it." if share else ""
-            )
+            return self._divergence(report)
+        if report.headline == "Work-item finished without waiting for events":
+            return self._unawaited(report.sides[0])
+        if report.headline == INVALID_EVENT:
+            return self._invalid_event(report.sides[0])
         return None
+
+    def _divergence(self, report: Report) -> Defect:
+        share = re.search(r"Only (\d+) out of (\d+)", report.text)
+        accesses = tuple(self._access(side, "barrier") for side in report.sides[:2])
+        detail = f"{share[1]} of {share[2]} reach it." if share else ""
+        defect = Defect("divergent_barrier", accesses, detail=detail)
+        if "async copy" not in report.headline:
+            return defect
+        return replace(defect, sentence=_UNEQUAL_COPIES)
+
+    def _unawaited(self, end: Side) -> Defect:
+        """Oclgrind names only the kernel's end, so the copy is named if the text has just one."""
+        copies = {word[1:3] for word in self._text.in_order(self._entry) if word.text in _COPIES}
+        place = self.place(end)
+        if len(copies) == 1:
+            ((file, line),) = copies
+            place = replace(locate(Path(file), line), file=file)
+        return Defect("race", (Access("write", place, end.thread),), sentence=_UNAWAITED)
+
+    def _invalid_event(self, side: Side) -> Defect:
+        """Drivers let it pass, and if a copy is left without its wait, that has a report of its own."""
+        return Defect("race", (self._access(side, "barrier"),), note=True, sentence=_INVALID_EVENT)
 
     def _beyond_array(self, report: Report, index: int, length: int) -> Defect:
         stray = self._stray("out_of_bounds", report)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from gpuwatch.sanitize.defects import Access, Defect
+from gpuwatch.sanitize.oclgrind.accesses import INVALID_EVENT
 from gpuwatch.sanitize.oclgrind.reports import Report
 from gpuwatch.sanitize.route import NotChecked
 from gpuwatch.sanitize.tools.c_text import KernelText
@@ -32,6 +33,8 @@ def unwritten_uses(
     """`unwritten` are the parameters whose buffers start so, and `judged` the buffers that count."""
     defects: dict[object, Defect] = {}
     for report in reports:
+        if report.headline == INVALID_EVENT:  # The search for races reports it.
+            continue
         if "ninitialized" not in report.headline or not report.sides:
             raise NotChecked(f'Oclgrind cannot follow its values, and says "{report.headline}"')
         side = report.sides[0]

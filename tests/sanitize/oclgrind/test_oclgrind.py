@@ -62,6 +62,19 @@ def test_a_barrier_with_the_wrong_fence_is_pointed_out(sanitize):
     assert "The barrier on line 4 lacks CLK_GLOBAL_MEM_FENCE." in message
 
 
+def test_a_misused_asynchronous_copy_is_the_kernels_defect(sanitize):
+    copy, wait = (
+        "local float s[2]; event_t e = async_work_group_copy(s, x, 2, 0);",
+        "wait_group_events(1, &e);",
+    )
+    kind, lines, message = only(sanitize(copy, LOCAL, COPY).findings)
+    assert (kind, lines) == ("race", [3]) and "wait_group_events()" in message
+    kind, lines, message = only(sanitize(copy.replace("x,", "x + t,"), wait, COPY).findings)
+    assert (kind, lines) == ("divergent_barrier", [3]) and "the same arguments" in message
+    twice = sanitize(copy, wait, wait, COPY)
+    assert (twice.status, only(twice.notes)[:2]) == ("pass", ("race", [5]))
+
+
 def test_a_defect_in_a_header_is_located_there(sanitize, project):
     project.write("shift.h", "float before(global const float *p, int i) {\n    return p[i - 1];\n}\n")
     (finding,) = sanitize("if (i < n) y[i] = before(x, i);", above='#include "shift.h"\n').findings
