@@ -30,6 +30,8 @@ both counted with x fastest. The address is a byte offset within the variable.
 | index | if out of range | the index, and in place of the value the array's length | |
 | unwritten | if it is a read of private memory that was not written | yes | 0 |
 
+An `atomic_write` or `atomic_update` whose site names its `operation` has its operand as the value.
+
 An access with an index out of range is clamped, and leaves no record but its `index` fault. An atomic that
 repeats the invocation's last record, as in a spin, may be left out, unless it is an update that `counts`.
 
@@ -70,6 +72,7 @@ Kind = Literal[
     "index",
     "unwritten",
 ]
+Operation = Literal["", "store", "add", "sub", "xor", "and", "or", "min", "max"]
 FAULTS: tuple[Kind, ...] = ("index", "unwritten")
 WRITES: tuple[Kind, ...] = ("write", "atomic_write", "atomic_update")
 
@@ -98,9 +101,11 @@ class Site:
     observed: bool = True  # Whether the code uses what an atomic returns.
     counts: bool = False  # The atomic reads its word or raises it, so what it returns gives its turn.
     compares: bool = False  # The atomic is a compare-and-swap, a minimum or a maximum.
+    operation: Operation = ""  # Of an atomic on a 32-bit integer, where a language has no plain access to it.
+    collects: bool = False  # The atomic is a load whose value only goes into a buffer, and steers nothing.
     action: Action = "read"  # For an `index`: what the access does,
     array: str = ""  # what is indexed, if not the variable itself, as in "tile[…]",
-    signed: bool = False  # and whether the index is.
+    signed: bool = False  # and whether the index is. Likewise the integer of an `operation`.
 
 
 @dataclass(frozen=True, slots=True)

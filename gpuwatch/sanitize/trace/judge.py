@@ -9,6 +9,7 @@ import numpy as np
 from gpuwatch.model.findings import Location
 from gpuwatch.sanitize.defects import Access, Defect
 from gpuwatch.sanitize.trace.accesses import Accesses, accesses_to
+from gpuwatch.sanitize.trace.atomics import atomic_races
 from gpuwatch.sanitize.trace.barriers import divergent_barriers
 from gpuwatch.sanitize.trace.format import ADDRESS, HITS, INVOCATION, VALUE, Site
 from gpuwatch.sanitize.trace.naming import part_at
@@ -19,6 +20,9 @@ from gpuwatch.workloads.buffers import Buffer
 _DETAILS = {
     Cause.INCOHERENT: "A fence and an atomic would, if the buffer were declared `coherent`.",
     Cause.SEED: "The read only seeds an atomic that compares, so a stale value does no harm.",
+    Cause.ERASED: "The first is a store, which erases the update if it comes later.",
+    Cause.UNFINISHED: "Both are atomic, but the load misses the update if it comes first.",
+    Cause.UNCLEAR: "Both are atomic, but their order decides the value. If that is not meant, add a barrier.",
 }
 _FENCES = {
     "shared": "That takes barrier() in GLSL, or workgroupBarrier() in WGSL.",
@@ -73,6 +77,8 @@ class _Judge:
             races = races_in(trace, judged)
             result.partial |= accesses.cut or races.undecided
             result.defects += self._races(races)
+            for among_atomics in atomic_races(trace, judged):
+                result.defects += self._races(among_atomics)
             if not (len(diverged) or (races.cause < Cause.SAME_VALUE).any()):
                 self._unwritten_reads(accesses, numbers[0])
             self._mark_written(accesses, numbers[0])

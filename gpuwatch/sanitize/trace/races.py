@@ -25,8 +25,11 @@ class Cause(IntEnum):
     UNORDERED = 1
     UNFENCED = 2  # A barrier lies between, but does not order this memory.
     INCOHERENT = 3  # A fence and an atomic lie between, but the memory is not coherent.
-    SAME_VALUE = 4  # This and the next are harmless.
-    SEED = 5  # A read whose value an atomic then checks.
+    ERASED = 4  # An atomic store clears a word that others update.
+    UNFINISHED = 5  # An atomic load takes a result that others still add to.
+    SAME_VALUE = 6  # This and the rest are notes.
+    SEED = 7  # A read whose value an atomic then checks.
+    UNCLEAR = 8  # Like ERASED or UNFINISHED, but it may be meant.
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +128,7 @@ def _judged(trace: Trace, accesses: Accesses, pairs: list[Pairs]) -> tuple[Races
     # Whatever orders two accesses orders their records too.
     early, late = np.minimum(first, second), np.maximum(first, second)
     apart = trace.group(early) != trace.group(late)
-    cause = np.where(apart, Cause.UNORDERED, _cause_in_group(trace, early, late, accesses.space))
+    cause = np.where(apart, Cause.UNORDERED, cause_in_group(trace, early, late, accesses.space))
     before = np.count_nonzero(cause)
     cause[_resets(trace, accesses, np.minimum(a, b), np.maximum(a, b))] = Cause.ORDERED
     undecided = False
@@ -176,7 +179,7 @@ def _seeding_sites(trace: Trace, accesses: Accesses) -> Ints:
     return np.unique(trace.site[read[seeds]])
 
 
-def _cause_in_group(trace: Trace, early: Ints, late: Ints, space: Space) -> Ints:
+def cause_in_group(trace: Trace, early: Ints, late: Ints, space: Space) -> Ints:
     began, ended = trace.epoch(early), trace.epoch(late)
     cause = np.where(began == ended, Cause.UNORDERED, Cause.ORDERED)
     # A barrier makes a write visible if it orders this memory, or a fence on either side of it does.

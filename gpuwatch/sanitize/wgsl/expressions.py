@@ -6,6 +6,7 @@ is left of the expression is free of effects, and constant if it was before.
 
 from dataclasses import replace
 from itertools import count
+from typing import get_args
 
 from gpuwatch.reflect.interface import Scalar, Struct, Vector
 from gpuwatch.reflect.wgsl import arithmetic
@@ -13,7 +14,7 @@ from gpuwatch.reflect.wgsl.program import Pointer, Program, part_of
 from gpuwatch.reflect.wgsl.syntax import Declaration, Node
 from gpuwatch.reflect.wgsl.tokens import WgslError
 from gpuwatch.sanitize.defects import Action
-from gpuwatch.sanitize.trace.format import BYTES, Kind, Site, Space
+from gpuwatch.sanitize.trace.format import BYTES, Kind, Operation, Site, Space
 from gpuwatch.sanitize.wgsl.places import Index, Place, checked
 from gpuwatch.sanitize.wgsl.recorder import Recorder
 from gpuwatch.sanitize.wgsl.values import Pieces, count_and_stride, name_of, pieces_of
@@ -24,13 +25,22 @@ _ORDERED: dict[str, frozenset[Space]] = {
     "textureBarrier": frozenset(),
 }
 _ATOMICS: dict[str, Kind] = {"atomicLoad": "atomic_read", "atomicStore": "atomic_write"}
+_OPERATIONS: dict[str, Operation] = {f"atomic{each.title()}": each for each in get_args(Operation) if each}
 _WITH_EFFECTS = ("atomic", "subgroup", "quad", "texture", "workgroup", "storage", "ray", "coop")
 
 
 class Expressions:
     """For one function. The statements that an expression needs before it are added to `lines`."""
 
-    def __init__(self, program: Program, recorder: Recorder, asks_lengths: bool, whole_vectors: bool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        recorder: Recorder,
+        collecting: set[Node],
+        asks_lengths: bool,
+        whole_vectors: bool,
+    ) -> None:
+        self._collecting = collecting
         self._program = program
         self._recorder = recorder
         self._asks_lengths = asks_lengths  # The shader calls `arrayLength`.
@@ -202,6 +212,10 @@ class Expressions:
                 kind, self._recorder.location(node), place.variable, pieces or pieces_of(touched.type)
             )
             site = replace(site, scope="group" if is_shared else "device", observed=used)
+            if kind.startswith("atomic"):
+                signed = isinstance(place.type, Scalar) and place.type.name == "int32"
+                operation = _operation(node, place)
+                site = replace(site, operation=operation, signed=signed, collects=node in self._collecting)
             record = self._recorder.record(site, touched.address, value)
         action: Action = "read" if kind.endswith("read") else "write" if kind == "write" else "atomic"
         self.lines.append(checked(self._recorder, place, action, record))
@@ -222,7 +236,11 @@ class Expressions:
             return f"{self.spelled(node)}({', '.join(arguments)})"
         else:
             name = self.spelled(node)
-            self._before_built_in(node, places, used)
+            operand = "0u"
+            if places and _operation(node, places[0]):
+                arguments[1] = self.held(arguments[1], name_of(places[0].type))
+                operand = f"bitcast<u32>({arguments[1]})"
+            self._before_built_in(node, places, used, operand)
         text = f"{name}({', '.join(arguments)})"
         has_result = bool(callee.returns) if callee else not name.endswith(("Barrier", "Store"))
         if used or (has_result and not name.startswith("atomic")):
@@ -230,7 +248,7 @@ class Expressions:
         self.lines.append(f"{text};")
         return ""
 
-    def _before_built_in(self, call: Node, places: list[Place], used: bool) -> None:
+    def _before_built_in(self, call: Node, places: list[Place], used: bool, operand: str) -> None:
         name, recorder = call.text, self._recorder
         if name in _ORDERED:
             self._barrier(call, name)
@@ -245,13 +263,18 @@ class Expressions:
             site = Site("subgroup_barrier", recorder.location(call), orders=orders, scope="subgroup")
             self.lines += [f"{clock} = subgroupMax({clock}) + 1u;", recorder.record(site, subgroup, clock)]
         elif name.startswith("atomic"):
-            self._access(places[0], _ATOMICS.get(name, "atomic_update"), call, used=used)
+            self._access(places[0], _ATOMICS.get(name, "atomic_update"), call, operand, used=used)
         elif name == "textureStore" or any(place.traced for place in places):
             recorder.unchecked.append(f"What {name}() reads or writes at {recorder.location(call)}.")
 
     def _barrier(self, call: Node, like: str) -> None:
         site = Site("barrier", self._recorder.location(call), orders=_ORDERED[like], scope="group")
         self.lines.append(self._recorder.record(site))
+
+
+def _operation(call: Node, place: Place) -> Operation:
+    is_word = isinstance(place.type, Scalar) and place.type.name in ("int32", "uint32")
+    return _OPERATIONS.get(call.text, "") if is_word else ""
 
 
 def copy_name(recorder: Recorder, function: Declaration) -> str:

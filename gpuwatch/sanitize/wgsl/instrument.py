@@ -13,6 +13,7 @@ from gpuwatch.reflect.source.text import SourceText
 from gpuwatch.reflect.wgsl.editing import Editor, built_in_input, set_body_aside
 from gpuwatch.reflect.wgsl.program import Program
 from gpuwatch.sanitize.trace.format import Instrumented
+from gpuwatch.sanitize.wgsl.collecting import collecting_loads
 from gpuwatch.sanitize.wgsl.expressions import Expressions, copy_name
 from gpuwatch.sanitize.wgsl.functions import Function
 from gpuwatch.sanitize.wgsl.recorder import Recorder
@@ -35,11 +36,10 @@ def instrument(
     recorder = Recorder(program, written, prefix := editor.fresh_name(""))
     asks_lengths = "arrayLength" in program.usage(entry.name).called
     for function in program.reached_from(entry.name):
-        editor.append(
-            Function(program, recorder, Expressions(program, recorder, asks_lengths, whole_vectors)).copy(
-                function
-            )
+        code = Expressions(
+            program, recorder, collecting_loads(program, function), asks_lengths, whole_vectors
         )
+        editor.append(Function(program, recorder, code).copy(function))
 
     function = program.declarations[entry.name]
 

@@ -54,6 +54,20 @@ FAULTS = {
     "race across groups": ("race", "tmp[t] = i; //!"),
     "the barrier for buffers": ("race", "tile[t] = t; //!\nstorageBarrier();\nr = tile[t ^ 1]; //!"),
     "the barrier for shared memory": ("race", "tmp[i] = t; //!\nsync();\nr = tmp[i ^ 1]; //!"),
+    "no barrier after clearing": (
+        "race",
+        "if t == 0 { atomicStore(&count, 0); } //!\natomicAdd(&count, 1); //!",
+    ),
+    "no barrier after starting a maximum": (
+        "race",
+        "atomicStore(&best, -0x7FFFFFFF - 1); //!\natomicMax(&best, -i32(t)); //!",
+        "var<workgroup> best: atomic<i32>;",
+    ),
+    "no barrier before a total": ("race", "atomicAdd(&count, 1); //!\ntmp[i] = r / atomicLoad(&count); //!"),
+    "no barrier before a guarded total": (
+        "race",
+        "atomicAdd(&count, 1); //!\nlet c = atomicLoad(&count); //!\nif c > 0 { tmp[i] = c; }",
+    ),
     "past an array of atomics": (
         "out_of_bounds",
         "atomicOr(&bins[t], 1); //!",
@@ -108,6 +122,22 @@ CORRECT = {
         tile[atomicAdd(&count, 1)] = t; sync(); atomicMax(&count, t);
         loop { let seen = atomicLoad(&count); if atomicCompareExchangeWeak(&count, seen, seen).exchanged
         { break; } } r += tile[t];""",
+    "a histogram": """
+        if t == 0 { atomicStore(&count, 0); } sync(); atomicAdd(&count, 1); sync();
+        tmp[i] = atomicLoad(&count);""",
+    "flags": """
+        if t == 0 { atomicStore(&count, 1); } atomicOr(&count, t & 1); atomicMax(&count, 1); sync();
+        if t == 0 { atomicStore(&count, 0); } r += atomicAdd(&count, 0); sync();
+        if atomicLoad(&count) == 0 { tmp[i] = 1; } if t == 9 { atomicAdd(&count, 1); }""",
+    "a lock": """
+        if atomicOr(&count, 1) == 0 { atomicStore(&count, 0); } sync();
+        if atomicCompareExchangeWeak(&count, 0, 1).exchanged { atomicStore(&count, 0); }""",
+    "a ticket": "if atomicAdd(&count, 1) == 63 { tmp[i] = atomicLoad(&count); atomicStore(&count, 0); }",
+    "a spin": """
+        atomicAdd(&count, 1);
+        for (var k = 0; t == 63 && k < 9; k++) {
+            let c = atomicLoad(&count); if c == 64 { tmp[i] = c; atomicStore(&count, 0); break; } }""",
+    "its own bits": "if t < 32 { atomicAdd(&count, 1u << t); tmp[i] = (atomicLoad(&count) >> t) & 1; }",
     "shadowed built-in names": "let u32 = t; let atomicAdd = 1u; { let tile = u32; r += tile + atomicAdd; }",
     # If instrumenting changed what the code does, the index would be out of range.
     "the order of evaluation": (
@@ -206,6 +236,12 @@ def test_a_non_uniform_barrier_claims_only_what_is_known(sanitized):
     [
         ("cells[0].v = vec3(7); //!", "race", "The value is the same"),
         ("if t < 3 { cells[0].v[t] = t; } //!", "race", "rewrite the whole vector"),
+        ("if t == 0 { atomicStore(&count, 99); } atomicAdd(&count, 1); //!", "race", "If that is not meant"),
+        (
+            "if t == 0 { atomicStore(&count, 0); } r = atomicAdd(&count, 1); //!",
+            "race",
+            "If that is not meant",
+        ),
         ("r += u32(f32(t) < -3.4028235e+38); //!", "unportable", "beyond f32"),
     ],
 )
