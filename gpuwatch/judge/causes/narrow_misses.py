@@ -37,5 +37,8 @@ def narrow_miss(failure: Failure) -> str | None:
             "The errors are as small as float32's, as when a literal, a variable or a function is not double."
         )
     if typical < _RELATIVELY_NARROW and failure.score.measured:
-        return "A miss this narrow can be a shortened constant, a fast approximation or a rounded table."
+        return (
+            "A miss this narrow can be a misplaced epsilon, a shortened constant, a fast approximation "
+            "or a rounded table."
+        )
     return None

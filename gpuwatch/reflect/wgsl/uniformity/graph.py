@@ -9,7 +9,7 @@ from gpuwatch.reflect.wgsl.syntax import Declaration, Node
 class Violation:
     call: Node  # Of the built-in function.
     in_operand: bool  # Its operand is not uniform, rather than the control flow.
-    condition: Node | None  # The nearest that lets threads part.
+    condition: Node | None  # Where threads first part. Those after it are not uniform only because of it.
     cause: Node  # The name or call whose value may differ.
 
 

@@ -46,7 +46,7 @@ class FunctionGraph(ExpressionGraph):
                 return Dependence([], vertex.cause, conditions[vertex])
             for need in vertex.needs:
                 if need not in conditions:
-                    conditions[need] = conditions[vertex] or need.condition
+                    conditions[need] = need.condition or conditions[vertex]
                     reached.append(need)
         return Dependence([i for i, each in enumerate(self._inputs) if each in conditions], None, None)
 
