@@ -12,7 +12,7 @@ from gpuwatch.comparison.tolerances import unit_roundoff
 from gpuwatch.comparison.wording import EVERY_ELEMENT, EVERY_TEXEL
 from gpuwatch.dtypes import Array, is_float
 from gpuwatch.judge.causes.failure import Failure
-from gpuwatch.judge.causes.kernel import coarser_type, subgroup_width
+from gpuwatch.judge.causes.kernel import coarser_type, miscompiled_remainder, subgroup_width
 from gpuwatch.judge.causes.likeliest import likeliest_cause
 from gpuwatch.judge.causes.narrow_misses import narrow_miss
 from gpuwatch.judge.causes.sampling import rounded_on_the_way
@@ -92,7 +92,7 @@ class Failing:
                 for line in self.tensor.diagnosis
                 if not cause or line not in (EVERY_ELEMENT, EVERY_TEXEL)
             ]
-            self.tensor.diagnosis = tuple(filter(None, (cause, *shape, last)))
+            self.tensor.diagnosis = tuple(filter(None, (cause, *shape, miscompiled_remainder(failure), last)))
 
     def _only_poison(self, masks: list[Array]) -> bool:
         return sum(int(mask.sum()) for mask in masks) >= self.tensor.non_finite

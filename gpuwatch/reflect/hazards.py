@@ -65,7 +65,7 @@ def _of_spirv(source: Source, module: Module) -> Iterator[Hazard]:
             code = compile_shader(source)
     specialized = {constant.id for constant, _ in resolve_constants(module, source)}
     try:
-        found = list(remarks(read_tables(code), specialized))
+        found = list(remarks(read_tables(code), specialized, is_hlsl=source.language == "hlsl"))
     except (LookupError, ValueError):  # Without spirv-val, only the module's structure has been checked.
         raise CompileError([problem_at(source.path, "an instruction lacks an operand")]) from None
     for each in found:

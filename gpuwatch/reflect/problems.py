@@ -12,6 +12,10 @@ from gpuwatch.reflect.interface import EntryPoint, Module
 
 REJECTED_BY_BROWSERS = ("non_uniform_barrier", "non_uniform_subgroup_operation", "literal_out_of_range")
 PARTIAL_BALLOT = "only the first word of this ballot is used, which misses lanes in subgroups of more than 32"
+FLOORED_REMAINDER = (
+    "glslang compiles HLSL's fmod() and % on floats to OpFMod, whose result has the divisor's sign and not "
+    "the dividend's; if they can differ, write a - b * trunc(a / b)"
+)
 
 
 @dataclass(frozen=True, slots=True)

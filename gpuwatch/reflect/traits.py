@@ -14,7 +14,7 @@ from gpuwatch.reflect.compilers import compile_shader
 from gpuwatch.reflect.files import read_bytes, read_text
 from gpuwatch.reflect.problems import CompileError
 from gpuwatch.reflect.spirv.binary import MalformedError, read_tables
-from gpuwatch.reflect.spirv.traits import asks_subgroup_width, narrow_types, uses_subgroups
+from gpuwatch.reflect.spirv.traits import asks_subgroup_width, floors_remainders, narrow_types, uses_subgroups
 from gpuwatch.reflect.wgsl.preprocess import wgsl_text
 from gpuwatch.workloads.kernel import Source
 
@@ -66,6 +66,7 @@ class Traits:
     narrow_types: Mapping[str, str] = field(default_factory=dict)
     subgroups: bool = False
     asks_subgroup_width: bool = False
+    miscompiled_remainder: bool = False  # See `problems.FLOORED_REMAINDER`.
 
 
 def traits_of(source: Source, entry: str) -> Traits:
@@ -74,7 +75,8 @@ def traits_of(source: Source, entry: str) -> Traits:
     try:
         if language in ("spirv", "hlsl", "slang"):
             tables = read_tables(read_bytes(source.path) if language == "spirv" else compile_shader(source))
-            return Traits(narrow_types(tables), uses_subgroups(tables), asks_subgroup_width(tables))
+            floored = language == "hlsl" and floors_remainders(tables)
+            return Traits(narrow_types(tables), uses_subgroups(tables), asks_subgroup_width(tables), floored)
         if language == "cubin":
             return Traits()
         if language == "wgsl":

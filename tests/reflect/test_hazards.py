@@ -2,9 +2,10 @@
 
 import pytest
 
-from gpuwatch.reflect.compilers import compile_shader
+from gpuwatch.reflect.compilers import commands, compile_shader
 from gpuwatch.reflect.hazards import hazards_of
 from gpuwatch.reflect.spirv import read_spirv
+from gpuwatch.reflect.traits import traits_of
 from gpuwatch.reflect.wgsl import read_wgsl
 from gpuwatch.workloads.kernel import Source
 from tests.support import require_program
@@ -122,6 +123,11 @@ def test_a_non_uniform_barrier_names_its_condition_and_the_cause(tmp_path):
     assert "the condition on line 11 depends on `t` on line 10" in found.problem.message
 
 
+def test_an_early_return_is_blamed_and_not_the_loop_after_it(tmp_path):
+    _, (found,) = wgsl_hazards(tmp_path, f"if t > n {{ return; }}\nfor (var d = 1; d < 4; d *= 2) {{ {B} }}")
+    assert "the condition on line 10 depends on `t`" in found.problem.message
+
+
 def test_a_directive_excuses_subgroup_operations_but_no_barrier(tmp_path):
     body = f"if t > 0 {{ rw[0] = subgroupAdd(t); {B} }}"
     _, found = wgsl_hazards(tmp_path, body, directive="diagnostic(off, subgroup_uniformity);")
@@ -131,6 +137,18 @@ def test_a_directive_excuses_subgroup_operations_but_no_barrier(tmp_path):
 def test_wgsl_that_cannot_be_followed_says_so(tmp_path):
     _, (found,) = wgsl_hazards(tmp_path, f"rw[0] = {'(' * 80}t{')' * 80};")
     assert (found.kind, found.problem.location.line) == ("not_checked", 10)
+
+
+def test_a_remainder_that_glslang_miscompiles_is_pointed_out(tmp_path, monkeypatch):
+    require_program("glslangValidator", "glslang-tools")
+    monkeypatch.setitem(commands._COMPILERS, "hlsl", commands.GLSLANG)
+    source = Source(tmp_path / "a.hlsl")
+    head = "RWStructuredBuffer<float> y; [numthreads(1, 1, 1)] void main() {\n"
+    for value, lines in (("fmod(y[1], y[2])", [2]), ("y[1] - y[2] * trunc(y[1] / y[2])", [])):
+        source.path.write_text(f"{head}y[0] = {value}; }}")
+        found = hazards_of(source, read_spirv(compile_shader(source), source))
+        assert [each.problem.location.line for each in found if each.kind == "floored_remainder"] == lines
+        assert traits_of(source, "main").miscompiled_remainder == bool(lines)
 
 
 def test_glsl_and_its_spirv_are_warned_of_on_the_marked_lines(tmp_path):

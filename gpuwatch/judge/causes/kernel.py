@@ -1,10 +1,11 @@
-"""What the kernel's own code says of a failure: the types that it rounds to, and its use of subgroups."""
+"""What the kernel's own code says of a failure: the types that it rounds to, subgroups and remainders."""
 
 import numpy as np
 
 from gpuwatch.comparison.tolerances import unit_roundoff
 from gpuwatch.dtypes import Array, is_float
 from gpuwatch.judge.causes.failure import Failure
+from gpuwatch.reflect.problems import FLOORED_REMAINDER
 
 _FEWEST_FOR_A_PRECISION = 16
 # Spelled out, since asking about bfloat16 would import its library in the middle of a watch.
@@ -76,6 +77,13 @@ def subgroup_width(failure: Failure) -> str | None:
             blind = "" if traits.asks_subgroup_width else " without asking their width"
             name, width = kernel.source.path.name, kernel.subgroup_width
             return f"{name} uses subgroups{blind}; on this device they are {width} wide."
+    return None
+
+
+def miscompiled_remainder(failure: Failure) -> str | None:
+    for kernel, traits in zip(failure.evidence.kernels, failure.traits, strict=True):
+        if traits.miscompiled_remainder:
+            return f"In {kernel.source.path.name}, {FLOORED_REMAINDER}."
     return None
 
 

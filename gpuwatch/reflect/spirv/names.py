@@ -70,6 +70,7 @@ class Op(IntEnum):
     F_MUL = 133
     U_DIV = 134
     U_MOD = 137
+    F_MOD = 141
     VECTOR_TIMES_SCALAR = 142
     LOGICAL_OR = 166
     LOGICAL_AND = 167

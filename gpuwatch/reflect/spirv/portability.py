@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from gpuwatch.reflect.problems import PARTIAL_BALLOT
+from gpuwatch.reflect.problems import FLOORED_REMAINDER, PARTIAL_BALLOT
 from gpuwatch.reflect.spirv.binary import Instruction, Tables, string
 from gpuwatch.reflect.spirv.names import Decoration, Op
 from gpuwatch.reflect.spirv.signs import REMAINDERS, Signs
@@ -32,7 +32,7 @@ class Remark(NamedTuple):
     name: str = ""  # In place of a line, what is declared there.
 
 
-def remarks(tables: Tables, specialized: Set[int | None]) -> Iterator[Remark]:
+def remarks(tables: Tables, specialized: Set[int | None], *, is_hlsl: bool = False) -> Iterator[Remark]:
     """`specialized` has the ids of the constants that are given a value."""
     values = Values(tables, read_scalars(tables), {})
     signs = Signs(tables, values)
@@ -47,6 +47,8 @@ def remarks(tables: Tables, specialized: Set[int | None]) -> Iterator[Remark]:
                 file, line = files.get(operands[0], ""), operands[1]
             elif opcode in REMAINDERS and signs.is_doubtful(operands[2], operands[3]):
                 yield Remark("signed_remainder", _SIGNED_REMAINDER, file, line)
+            elif opcode == Op.F_MOD and is_hlsl:
+                yield Remark("floored_remainder", FLOORED_REMAINDER, file, line)
             elif opcode == _BALLOT and operands[1] in narrow:
                 yield Remark("partial_ballot", PARTIAL_BALLOT, file, line)
     yield from _conflicting_defaults(tables, values, specialized)

@@ -50,6 +50,10 @@ def narrow_types(tables: Tables) -> dict[str, str]:
     return found
 
 
+def floors_remainders(tables: Tables) -> bool:
+    return any(opcode == Op.F_MOD for body in tables.functions.values() for opcode, _ in body)
+
+
 def uses_subgroups(tables: Tables) -> bool:
     return any(FEATURE_OF_CAPABILITY.get(number) == "subgroups" for number in tables.capabilities)
 
