@@ -77,9 +77,9 @@ def test_known_wrong(case):
 def test_mended(case):
     double(case)
 
-@small
+@gw.workload(sizes=[8, 9], edges=[], seeds=[1], patterns=["normal"], probes="off")
 def test_skips_itself(case):
-    pytest.skip("no such luck")
+    (pytest.skip if case.size == 8 else pytest.xfail)("no such luck")
 
 @gw.workload(sizes=[8, 9], edges=[], seeds=[1], patterns=["normal"], probes="off")
 def test_incomplete(case):

@@ -51,6 +51,7 @@ class Card:
     passed: int = 0
     failed: int = 0
     not_run: int = 0
+    skipped: int = 0
     missing: int = 0
 
     @property

@@ -10,7 +10,7 @@ from gpuwatch.cards.agreement import check_agreement
 from gpuwatch.cards.card import Card, by_card
 from gpuwatch.cards.health import check_health
 from gpuwatch.cards.peers import peer_results
-from gpuwatch.cards.presence import count_cards, missing_cards
+from gpuwatch.cards.presence import check_all_tested, count_cards, missing_cards
 from gpuwatch.cards.run import Run
 from gpuwatch.model.devices import DeviceInfo, Reading
 
@@ -59,6 +59,9 @@ def judge_cards(run: Run) -> Fleet:
     cards = [card for own in nodes.values() for card in own]
     _check_each(cards, run)
     _compare(cards, run)
+    if run.complete:
+        for host, own in nodes.items():
+            check_all_tested(own, expected[host])
     for card in list(missing_cards(nodes, expected)):
         nodes[card.host].append(card)
     named = [card for own in nodes.values() for card in own if card.findings]
@@ -76,6 +79,7 @@ def _check_each(cards: Sequence[Card], run: Run) -> None:
             if case.status != "pass":
                 card.failed += case.failed
                 card.not_run += case.not_run
+                card.skipped += case.state == "skip"
                 continue
             card.passed += 1
             if case.probe and any(_LOST_DEVICE.search(note.message) for note in case.notes):

@@ -14,6 +14,14 @@ def count_cards(cards: Sequence[Card]) -> int:
     return max([sum(bool(card.pci) for card in cards), *listed.values()])
 
 
+def check_all_tested(cards: Sequence[Card], expected: int) -> None:
+    """A card whose cases were all skipped is there, but must not be accepted."""
+    idle = [card for card in cards if card.skipped and not (card.passed or card.failed or card.not_run)]
+    if idle and count_cards([card for card in cards if card not in idle]) < expected:
+        for card in idle:
+            card.findings.append(CardFinding(Problem.MISSING, "It is expected, but skipped every case."))
+
+
 def missing_cards(nodes: Mapping[str, Sequence[Card]], expected: Mapping[str, int]) -> Iterator[Card]:
     found = {host: count_cards(cards) for host, cards in nodes.items()}
     slots = {host: frozenset(filter(None, (card.pci for card in cards))) for host, cards in nodes.items()}

@@ -7,6 +7,7 @@ from gpuwatch.model.results import CaseResult
 
 
 class Run(Protocol):
+    complete: bool
     options: dict[str, Any]
     versions: dict[str, str]
     sources: dict[str, str]

@@ -205,7 +205,10 @@ def _size_clue(failing: set[int], passing: set[int], name: str) -> Iterator[str]
     elif bound or remainder:
         yield f"Fails only {bound or remainder}."
     elif len(failing) == 1:
-        yield f"Fails only at {name}{'' if name == 'size' else ' ='} {min(failing):,}."
+        where = f"at {name}{'' if name == 'size' else ' ='} {min(failing):,}"
+        yield (
+            f"Fails only {where}." if len(passing) > 1 else f"Fails {where}, and passes at {min(passing):,}."
+        )
 
 
 def _bound(failing: set[int], passing: set[int], name: str) -> str:

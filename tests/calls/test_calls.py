@@ -155,13 +155,26 @@ def test_what_one_workload_sets_in_torch_does_not_reach_the_next(project):
     assert project.case().status == "pass"
 
 
-def test_an_edit_to_an_operators_library_takes_effect(project):
-    library = """
-    library = torch.library.Library("edited", "DEF")
-    library.define("f(Tensor x) -> Tensor")
-    library.impl("f", lambda x: FACTOR * x, "CompositeExplicitAutograd")
-    f = torch.ops.edited.f
-    """
+OPERATORS = {
+    "in a library": """
+library = torch.library.Library("edited", "DEF")
+library.define("f(Tensor x) -> Tensor")
+library.impl("f", lambda x: FACTOR * x, "CompositeExplicitAutograd")
+""",
+    "defined": """
+torch.library.define("edited::f", "(Tensor x) -> Tensor")
+torch.library.impl("edited::f", "default", lambda x: FACTOR * x)
+""",
+    "only if it is new": """
+if not hasattr(torch.ops.edited, "f"):
+    torch.library.custom_op("edited::f", lambda x: FACTOR * x, mutates_args=(), schema="(Tensor x) -> Tensor")
+""",
+}
+
+
+@pytest.mark.parametrize("how", OPERATORS)
+def test_an_edit_to_an_operator_takes_effect(project, how):
+    library = OPERATORS[how] + "f = torch.ops.edited.f"
     for factor, status in (("3", "fail"), ("2", "pass")):
         workload(project, library.replace("FACTOR", factor))
         assert project.case().status == status

@@ -174,3 +174,10 @@ def test_diff_fails_on_a_card_that_has_gone_bad_or_missing(workdir):
     assert status == 1 and f"UUID {1:028x}0000" in new and "ECC" in new and "Throttled" in gone
     pairs = [("sound", "short"), ("sound", "hot"), ("ecc", "ecc"), ("short", "short"), ("ecc", "sound")]
     assert [differs(*pair)[0] for pair in pairs] == [1, 0, 0, 0, 0]
+
+
+def test_an_expected_card_on_which_everything_was_skipped_is_not_accepted():
+    change_cases(idle := node(0), "cuda:3", lambda case: replace(case, status="skip", reason="no fp64"))
+
+    assert named(merged([idle, node(1)], 8)) == [("node0", "cuda:3", ["MISSING"])]
+    assert merged([idle, node(1)], 7).ok and merged([idle, node(1)]).ok

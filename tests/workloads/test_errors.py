@@ -85,6 +85,7 @@ def test_a_case_that_could_prove_nothing_is_an_error(project, body, cause):
         (HEADER + "@gw.workload(sises=[1])\ndef f(case): pass\n", 3, "sises"),
         (HEADER + "gw.run('w.py')\n", 3, "while a workload file was being loaded"),
         (HEADER + "@gw.workload\ndef f(case): pass\n" * 2, 5, "already a workload named 'f'"),
+        (HEADER + "def make():\n    gw.workload(lambda case: 0)\nmake(), make()", 4, "its own __name__"),
     ],
 )
 def test_a_file_that_does_not_load(project, text, line, cause):

@@ -15,6 +15,7 @@ from gpuwatch.worker.calls.compilers import allow_for_compilers
 from gpuwatch.worker.calls.hooks import Wrapper, around
 from gpuwatch.worker.calls.watch import Watch
 from gpuwatch.worker.heartbeat import Heartbeat
+from gpuwatch.workloads.loading.torch_reset import note_library
 
 
 def await_frameworks(heartbeat: Heartbeat) -> None:
@@ -77,4 +78,17 @@ def _load_cuda_graphs(execute: Callable[[ModuleType], None], module: ModuleType)
             return original(*args, **kwargs)
 
 
-_PREPARED = {"triton": _load_triton, "torch._inductor.cudagraph_trees": _load_cuda_graphs}
+def _load_library(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+    execute(module)
+
+    @around(module.Library, "__init__")
+    def make(original: Wrapper, library: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(library, *args, **kwargs)
+        note_library(library)
+
+
+_PREPARED = {
+    "triton": _load_triton,
+    "torch.library": _load_library,
+    "torch._inductor.cudagraph_trees": _load_cuda_graphs,
+}

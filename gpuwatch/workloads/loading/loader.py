@@ -27,6 +27,7 @@ from gpuwatch.workloads.digests import digests, unchanged
 from gpuwatch.workloads.errors import SourceLine, WorkloadError, as_workload_error
 from gpuwatch.workloads.loading.imports import Imports
 from gpuwatch.workloads.loading.pytest_files import bound_to_classes, package_of
+from gpuwatch.workloads.loading.torch_reset import reset_torch
 from gpuwatch.workloads.workload import Workload, collecting
 
 _LOAD_SECONDS = 60.0  # Importing a framework can take much of this.
@@ -167,7 +168,7 @@ class Loader:
         self._scope.enter_context(_restoring_settings())
         sys.path[:] = [str(folder), *self._search_path, str(package_of(folder)[1])]
         self._scope.enter_context(self._imports.following(folder))
-        self._scope.callback(_reset_torch, self._imports)
+        self._scope.callback(reset_torch)
         random.seed(0)
         np.random.seed(0)
 
@@ -210,24 +211,6 @@ def _restoring_settings() -> Iterator[None]:
             os.environ.update(environment.items() - now.items())
 
 
-def _reset_torch(imports: Imports) -> None:
-    """Its settings are the whole process's, and it lets no operator be defined twice."""
-    if not (torch := sys.modules.get("torch")):
-        return
-    torch.set_grad_enabled(True)
-    torch.set_default_dtype(torch.float32)
-    torch.set_default_device(None)
-    torch.set_float32_matmul_precision("highest")
-    if (
-        "torch._dynamo" in sys.modules
-    ):  # What it compiled names globals of the modules that are now forgotten.
-        torch.compiler.reset()
-    for module in imports.own_modules().values():
-        for value in list(vars(module).values()):
-            if type(value) is torch.library.Library:
-                value._destroy()
-
-
 def _sort_out(declared: list[Workload], module: types.ModuleType, loaded: Loaded) -> None:
     """Keep the file's own workloads, and not those of another workload file that it imports."""
     for workload in declared:
@@ -241,7 +224,10 @@ def _sort_out(declared: list[Workload], module: types.ModuleType, loaded: Loaded
             if _holds(vars(module), workload):
                 loaded.imported[name] = portable(workload.spec.origin.file)
         elif name in loaded.workloads:
-            raise WorkloadError(f"there is already a workload named '{name}'", workload.place)
+            remedy = "give a function that a factory makes its own __name__ before declaring it"
+            message = f"there is already a workload named '{name}'"
+            made = "<locals>" in getattr(function, "__qualname__", "")
+            raise WorkloadError(f"{message}; {remedy}" if made else message, workload.place)
         else:
             loaded.workloads[name] = workload
 

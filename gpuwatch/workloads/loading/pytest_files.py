@@ -20,8 +20,10 @@ def package_of(folder: Path) -> tuple[str, Path]:
 
 
 def skip_reason(error: BaseException) -> str | None:
-    """Return the reason, if it is `pytest.skip` that raised this."""
+    """Return the reason, if `pytest.skip` or `pytest.xfail` raised this. Either ends a case unjudged."""
     pytest = sys.modules.get("pytest")
+    if pytest and isinstance(error, pytest.xfail.Exception):
+        return f"expected to fail: {error}" if str(error) else "pytest.xfail"
     return str(error) or "pytest.skip" if pytest and isinstance(error, pytest.skip.Exception) else None
 
 
