@@ -42,8 +42,10 @@ def bias(
         return ""  # Results that are all alike are all rounded alike.
     weights = 1 / (scale / 32 + moves)
     level = max(typical, float(np.median(np.abs(right))))
+    alike = np.unique(right, return_inverse=True)[1]
+    alike = np.where(moves > 0, alike, alike.size + np.arange(alike.size))  # A ReLU's zeros are not rounded.
     gain, offset = (
-        _fit(arithmetic, errors * weights, basis * weights, moves * weights)
+        _fit(arithmetic, errors * weights, basis * weights, moves * weights, alike)
         for basis in (right, np.full(right.shape, level))
     )
     # The one that leaves less unexplained describes the errors.
@@ -58,12 +60,14 @@ def bias(
     return f"{how} throughout; rounding could account for {format_number(offset.allowed * level)}"
 
 
-def _fit(arithmetic: Arithmetic, errors: Array, basis: Array, moves: Array) -> _Fit:
+def _fit(arithmetic: Arithmetic, errors: Array, basis: Array, moves: Array, alike: Array) -> _Fit:
+    """`alike` numbers the distinct results. Equal ones share their error, and so count as one."""
     power = float(basis @ basis)
     amount = float(errors @ basis) / power
     scatter = math.sqrt(float(np.square(errors - amount * basis).sum()) / power)
-    effective = 1 / float(np.square(np.square(basis) / power).sum())
-    if effective < _FEWEST:
+    shares = np.square(basis) / power
+    effective = 1 / float(np.square(shares).sum())
+    if 1 / float(np.square(np.bincount(alike, shares)).sum()) < _FEWEST:
         return _Fit(amount, scatter, math.inf)
     roundoff, terms = arithmetic.precision.roundoff, arithmetic.accumulations
     # Rounding towards zero, and cutting operands, err the same way at every step.

@@ -100,3 +100,14 @@ def test_operations_in_place_and_on_views_are_followed():
 
 def test_a_stored_value_that_all_rows_share_is_not_taken_for_a_gain():
     assert not own("logsumexp", torch.float16, 257, 201, "offset", True).findings
+
+
+@pytest.mark.parametrize("seed", [31, 53])
+def test_results_that_are_equal_share_their_rounding_and_are_no_bias(seed):
+    operator = Operator(lambda n: [(4, n)], lambda x: x.log_softmax(-1))
+    assert (
+        judged(
+            operator, operator.reference, torch.bfloat16, 33, seed, "offset", True, accumulations=33
+        ).findings
+        == []
+    )
