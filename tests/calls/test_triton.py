@@ -120,7 +120,7 @@ FAR = """
 @triton.jit
 def kernel(x, y, table, distance, WHICH: tl.constexpr):
     i = tl.arange(0, 64)
-    if WHICH == 0: tl.store(y + 3000, 1.0)
+    if WHICH == 0: tl.store(y + 2**38, 1.0)  # Nearer, it may hit another tensor or its guard.
     if WHICH == 1: tl.atomic_add(y - i.to(tl.int64) * 2**40, 1.0, mask=i == 1)
     if WHICH == 2: tl.atomic_cas(table + 2**40, distance.to(tl.int64), distance.to(tl.int64))
     if WHICH == 3: y = tl.load(table).to(tl.pointer_type(tl.float32))

@@ -160,7 +160,7 @@ async def test_the_facts_of_a_failure(tmp_path):
         "Smallest failing size: 33 (it does not fail every time)",
         "Repeat: gpuwatch run w.py --size 33",
     ]
-    clue = "Fails only at size 997."
+    clue = "Fails at size 997, and passes at 1,024."
     async with using(saved=content, size=(200, 60)) as user:
         await user.press("enter", "enter")
         await user.sees(*facts, clue)
