@@ -64,6 +64,23 @@ def test_every_entry_point_is_listed_and_one_must_be_chosen(shader):
             compile_shader(shader(TWO, entry=entry))
 
 
+@pytest.mark.parametrize(
+    "other", ["void other() {}", "#if HIDDEN\n[numthreads(2, 1, 1)] void other() {}\n#endif"]
+)
+def test_main_never_runs_in_place_of_the_function_that_was_named(shader, other):
+    text = f"RWStructuredBuffer<float> x, y;\n{other}\n{MAIN}"
+    assert examine(shader(text, entry="alias")).entry_points[0].name == "alias"
+    with pytest.raises(InterfaceError, match=r"other\(\) cannot be its entry point"):
+        compile_shader(shader(text, entry="other"))
+
+
+@pytest.mark.parametrize("head", ["[noinline, numthreads(2, 1, 1)] void", "[numthreads(2, 1, 1)] func"])
+def test_slang_s_other_spellings_of_an_entry_point_are_found(tmp_path, head):
+    text = f"RWStructuredBuffer<float> x, y; {head} other() {{ y[0] = 1; }} {MAIN}"
+    (entry,) = examine(Source(tmp_path / "k.slang", "other", text=text)).entry_points
+    assert entry.workgroup_size == (2, 1, 1)
+
+
 def test_a_shader_without_an_entry_point_is_no_empty_kernel(shader):
     with pytest.raises(CompileError):
         compile_shader(shader("void other() {}", entry="main"))

@@ -11,7 +11,7 @@ from gpuwatch.reflect.problems import InterfaceError, choose_name
 from gpuwatch.workloads.kernel import Source
 
 _COMPUTE_FUNCTION = re.compile(
-    r'\[ (?:numthreads|shader \( "compute")[^;{}]*? void (\w+) [(<]', re.IGNORECASE
+    r'[\[,] (?:numthreads|shader \( "compute")[^;{}]*? (?:void|func) (\w+) [(<]', re.IGNORECASE
 )
 _OTHER_STAGE = re.compile(r'shader \( "(?!compute)|outputtopology')  # Mesh shaders have [numthreads] too.
 _PREDEFINED = {"hlsl": {"__spirv__": "1"}, "slang": {"__SLANG__": "1", "__SLANG_COMPILER__": "1"}}
@@ -28,7 +28,13 @@ def entry_function(source: Source) -> str:
     names = _compute_functions(source)
     if not names:  # It may be hidden from this reader, and the compiler will tell.
         return source.entry or ("main" if source.language == "hlsl" else "")
-    return "main" if names == ["main"] else choose_name(names, source.entry, source.path)
+    if names != ["main"]:
+        return choose_name(names, source.entry, source.path)
+    # In any branch of a condition, since the compiler may define macros that this reader does not.
+    text = without_comments(join_source(absorb_options(source)).text)
+    if source.entry != "main" and source.entry in re.findall(r"\b(?:void|func)\s+(\w+)\s*[(<]", text):
+        raise _starts_at_main(source)
+    return "main"
 
 
 def expanded_text(source: Source) -> str:
@@ -55,8 +61,12 @@ def glsl_entry_define(source: Source, texts: list[str]) -> list[tuple[str, str]]
     if source.entry not in functions:
         return []
     if "main" in functions:
-        raise InterfaceError(
-            f"{source.path.name} starts at main(), so {source.entry}() cannot be its entry point. "
-            "If the name is meant for another language, give entry as a dict by API"
-        )
+        raise _starts_at_main(source)
     return [(source.entry, "main")]
+
+
+def _starts_at_main(source: Source) -> InterfaceError:
+    return InterfaceError(
+        f"{source.path.name} starts at main(), so {source.entry}() cannot be its entry point. "
+        "If the name is meant for another language, give entry as a dict by API"
+    )
