@@ -151,6 +151,11 @@ def test_a_file_that_is_no_shader_is_an_error(tmp_path, text):
     assert problems(glsl_source(tmp_path, text))[0].message
 
 
+@pytest.mark.parametrize("options", [("-DSIZE=4",), ("-D", "SIZE=4")])
+def test_a_define_among_the_options_may_be_one_word_or_two(sized, options):
+    assert width(replace(sized, options=options)) == 4
+
+
 def test_an_unknown_option_is_named(sized):
     assert "--no-such-option" in problems(replace(sized, options=("--no-such-option",)))[0].message
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpuwatch.reflect.c_family.headers import absorb_folders, find_header, headers_in
+from gpuwatch.reflect.c_family.headers import absorb_options, find_header, headers_in
 from gpuwatch.reflect.c_family.tokens import without_comments
 from gpuwatch.reflect.compilers.entry_points import entry_function, expanded_text, glsl_entry_define
 from gpuwatch.reflect.problems import CompileError
@@ -48,7 +48,7 @@ class Unit:
 
 
 def gather_unit(source: Source) -> Unit:
-    source = absorb_folders(source)
+    source = absorb_options(source)
     options, target = _split_target(source)
     files, texts = [main_text(source)], list[str]()
     for index, file in enumerate(files):  # It grows as includes are found.
