@@ -41,6 +41,29 @@ def test_registers_keep_their_numbers_unless_two_kinds_meet(shader, y, x, order)
     ]
 
 
+@pytest.mark.parametrize(
+    ("declared", "order"),
+    [
+        ("RWStructuredBuffer<float> x, y;", {"x": 0, "y": 1}),
+        ("RWStructuredBuffer<float> y, x;", {"y": 0, "x": 1}),
+        (
+            "[[vk::binding(0)]] RWStructuredBuffer<float> y; [[vk::binding(1)]] StructuredBuffer<float> x;"
+            "Texture2D t : register(t5); SamplerState s : register(s5);",
+            {"y": 0, "x": 1},
+        ),
+        (
+            "[[vk::binding(1)]] RWStructuredBuffer<float> y; StructuredBuffer<float> x : register(t0);"
+            "SamplerState s : register(s0);",
+            {"x": 0, "y": 1},
+        ),
+    ],
+)
+def test_bindings_keep_the_order_and_the_numbers_that_were_written(shader, declared, order):
+    (entry,) = examine(shader(declared + MAIN)).entry_points
+    assert {each.name: each.binding for each in entry.bindings} == order
+    assert not {each.binding for each in entry.unused_bindings} & set(order.values())
+
+
 def test_blocks_are_described_as_they_were_declared(shader):
     text = """StructuredBuffer<float> idle; RWStructuredBuffer<float> y;
     cbuffer Settings { row_major float2x3 m; float2x3 r[2]; };

@@ -18,6 +18,8 @@ _WITHOUT_SAMPLER = 2  # In OpTypeImage: it is a storage image.
 def with_distinct_bindings(code: bytes, text: str, *, in_order_of_use: bool) -> bytes:
     """Where registers of two kinds meet, number each kind after the one before. Otherwise they stay.
 
+    What has a `[[vk::binding]]` keeps it, and the registers make way.
+
     `in_order_of_use` says that the compiler passes over unused resources as it numbers those that have no
     register. They are numbered again, as declared, or the arguments after an unused one would move up.
     """
@@ -26,7 +28,13 @@ def with_distinct_bindings(code: bytes, text: str, *, in_order_of_use: bool) -> 
     sets = {each: tables.decorations[each].get(Decoration.DESCRIPTOR_SET, 0) for each in kinds}
     numbers = {each: tables.decorations[each].get(Decoration.BINDING, 0) for each in kinds}
     statements = _outermost_statements(text)
-    unnumbered = _unnumbered(tables, kinds, statements) if in_order_of_use else []
+    declared = _declarations(tables, kinds, statements)
+    stated = {each: numbers.pop(each) for each in declared if "vk :: binding" in declared[each]}
+    unnumbered = [
+        each
+        for each in declared
+        if in_order_of_use and each in numbers and "register (" not in declared[each]
+    ]
     for each in unnumbered:
         del numbers[each]
     # The text also has the resources that were optimized away, which must not change the others' order.
@@ -39,10 +47,14 @@ def with_distinct_bindings(code: bytes, text: str, *, in_order_of_use: bool) -> 
     if _meet(written) or (_meet(compiled) and "vk :: binding" not in text):
         first: defaultdict[int, int] = defaultdict(int)
         for kind in _ORDER:
-            shifted = {each: first[sets[each]] + numbers[each] for each in numbers if kinds[each] == kind}
-            for each, number in shifted.items():
-                numbers[each] = number
-                first[sets[each]] = max(first[sets[each]], number + 1)
+            for group in set(sets.values()):
+                own = {each: numbers[each] for each in numbers if (kinds[each], sets[each]) == (kind, group)}
+                taken = {stated[each] for each in stated if sets[each] == group}
+                while any(first[group] + number in taken for number in own.values()):
+                    first[group] += 1
+                numbers |= {each: first[group] + number for each, number in own.items()}
+                first[group] += max(own.values(), default=-1) + 1
+    numbers |= stated
     for each in unnumbered:
         taken = {numbers[other] for other in numbers if sets[other] == sets[each]}
         numbers[each] = next(number for number in count() if number not in taken)
@@ -59,8 +71,8 @@ def _outermost_statements(text: str) -> list[str]:
     return text.split(";")
 
 
-def _unnumbered(tables: Tables, variables: Iterable[int], statements: list[str]) -> list[int]:
-    """Return the variables that the text gives no number, in order. The compiler's own come last."""
+def _declarations(tables: Tables, variables: Iterable[int], statements: list[str]) -> dict[int, str]:
+    """Return each variable's statement, in the order of the text. The compiler's own come last, with none."""
     pointees = {
         operands[0]: operands[2] for opcode, operands in tables.declarations if opcode == Op.TYPE_POINTER
     }
@@ -69,10 +81,10 @@ def _unnumbered(tables: Tables, variables: Iterable[int], statements: list[str])
     for each in variables:
         name = tables.names.get(each) or tables.names.get(pointees[types[each]], "")  # A cbuffer has none.
         declarator = re.compile(rf"(?:[\w>]|^[^(]*,) {re.escape(name)} (?:[:,\[]|$)")
-        at = next((at for at, text in enumerate(statements) if declarator.search(text)), len(statements))
-        if not re.search(r"\bregister \(|vk :: binding", "".join(statements[at : at + 1])):
-            places[each] = at
-    return sorted(places, key=places.__getitem__)
+        matches = enumerate(map(declarator.search, statements))
+        found = ((at, match.end(), match.string) for at, match in matches if match)
+        places[each] = next(found, (len(statements), 0, ""))
+    return {each: places[each][2] for each in sorted(places, key=places.__getitem__)}
 
 
 def _meet(registers: set[tuple[str, int, int]]) -> bool:
