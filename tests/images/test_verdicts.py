@@ -93,6 +93,11 @@ def test_a_difference_of_samples_and_hlsl_s_image_without_a_format(run_images):
     assert len(cases) == 10
 
 
+def test_hlsl_may_hand_an_image_to_a_function(run_images):
+    (case,) = run_images("vulkan", "hlsl_helper").cases
+    assert case.status == "pass", told(case)
+
+
 def test_a_depth_texture_holds_its_floats_exactly(run_images):
     right, wrong = sorted(run_images("webgpu", "depth").cases, key=lambda case: case.params["row"])
     assert (right.status, wrong.status) == ("pass", "fail"), told(right)

@@ -15,7 +15,8 @@ from gpuwatch.reflect.compilers.image_formats import without_invented_formats
 from gpuwatch.reflect.compilers.registers import with_distinct_bindings
 from gpuwatch.reflect.compilers.unit import Unit, gather_unit
 from gpuwatch.reflect.problems import CompileError, NoCompilerError
-from gpuwatch.reflect.spirv.binary import rename_entry
+from gpuwatch.reflect.spirv.binary import instructions, rename_entry
+from gpuwatch.reflect.spirv.names import Op, Storage
 from gpuwatch.reflect.spirv.validation import complaint_about
 from gpuwatch.workloads.kernel import Source
 
@@ -65,7 +66,8 @@ def _compile(unit: Unit, compiler: Path) -> bytes:
             if error.problems[0].location.line:  # Otherwise the option may be at fault.
                 raise
         else:
-            if not complaint_about(code := numbered(as_written)):
+            is_illegal = compiler.stem in GLSLANG and _copies_handles(as_written)
+            if not is_illegal and not complaint_about(code := numbered(as_written)):
                 return code
     if complaint := complaint_about(code := numbered(_run(unit, compiler))):
         message = f"{compiler.name} made invalid SPIR-V of it: {complaint.message}"
@@ -81,6 +83,18 @@ def _keeping_unused(compiler: Path) -> str | None:
     if compiler.stem in GLSLANG:
         return "-Od" if shutil.which("spirv-val") else None
     return {"slangc": "-preserve-params", "dxc": "-fspv-preserve-bindings"}.get(compiler.stem)
+
+
+def _copies_handles(code: bytes) -> bool:
+    """Whether a variable holds an image or a sampler, which spirv-val allows and drivers crash on."""
+    handles: set[int] = set()
+    for opcode, operands in instructions(code):
+        parts = operands[1:] if opcode in (Op.TYPE_ARRAY, Op.TYPE_STRUCT) else ()
+        if opcode in (Op.TYPE_IMAGE, Op.TYPE_SAMPLER) or handles.intersection(parts):
+            handles.add(operands[0])
+        elif opcode == Op.TYPE_POINTER and operands[2] in handles and operands[1] != Storage.UNIFORM_CONSTANT:
+            return True
+    return False
 
 
 def _run(unit: Unit, compiler: Path) -> bytes:

@@ -140,6 +140,23 @@ def hlsl(case):
     case.expect(dst, lambda src: 1 - src)
 
 
+def invert_in_hlsl(case, declared, statements, *others):
+    text = f"""Texture2D src : register(t0); {declared}
+    [numthreads(1, 1, 1)] void main(uint3 id : SV_DispatchThreadID) {{ {statements} }}"""
+    src = picture(case)
+    dst = case.inout("dst", np.ones(src.shape), image="rgba8unorm")
+    case.launch(gw.Kernel(source=text, language="hlsl"), src, dst, *others, threads=src.shape[1::-1])
+    case.expect(dst, lambda src: 1 - src)
+
+
+@gw.workload(**SHAPE)
+def hlsl_helper(case):
+    helper = "void put(RWTexture2D<float4> image, uint2 at, float4 texel) { image[at] = texel; }"
+    invert_in_hlsl(
+        case, f"RWTexture2D<float4> dst : register(u1); {helper}", "put(dst, id.xy, 1 - src[id.xy]);"
+    )
+
+
 @gw.workload(**SHAPE, params={"reference": ["texels", "rounded", "answer", "view", "overflowing", "other"]})
 def references(case):
     values = case.rng.integers(0, 256, (case.dims["h"], case.dims["w"], 4), np.uint8)
