@@ -98,6 +98,12 @@ def test_hlsl_may_hand_an_image_to_a_function(run_images):
     assert case.status == "pass", told(case)
 
 
+def test_hlsl_s_images_have_only_the_formats_that_it_states(run_images):
+    cases = {case.params["how"]: case for case in run_images("vulkan", "hlsl_formats").cases}
+    assert "image of rgba16float): the formats differ" in told(cases.pop("misstated"))
+    assert [case.status for case in cases.values()] == ["pass"] * 3, list(map(told, cases.values()))
+
+
 def test_a_depth_texture_holds_its_floats_exactly(run_images):
     right, wrong = sorted(run_images("webgpu", "depth").cases, key=lambda case: case.params["row"])
     assert (right.status, wrong.status) == ("pass", "fail"), told(right)

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuwatch.reflect.build_cache import cached, installed_version
 from gpuwatch.reflect.compilers.commands import GLSLANG, OUTPUT, arguments, find_compiler
 from gpuwatch.reflect.compilers.diagnostics import failure
-from gpuwatch.reflect.compilers.image_formats import without_invented_formats
+from gpuwatch.reflect.compilers.image_formats import with_glslang_formats, without_invented_formats
 from gpuwatch.reflect.compilers.registers import with_distinct_bindings
 from gpuwatch.reflect.compilers.unit import Unit, gather_unit
 from gpuwatch.reflect.problems import CompileError, NoCompilerError
@@ -56,9 +56,9 @@ def _precompiled_path(unit: Unit) -> Path:
 def _compile(unit: Unit, compiler: Path) -> bytes:
     if unit.language == "glsl":
         return _run(unit, compiler)
-    numbered = partial(
-        with_distinct_bindings, text=unit.expanded, in_order_of_use=compiler.stem in (*GLSLANG, "glslc")
-    )
+    if is_glslang := compiler.stem in (*GLSLANG, "glslc"):
+        unit = replace(unit, texts=tuple(map(with_glslang_formats, unit.texts)))
+    numbered = partial(with_distinct_bindings, text=unit.expanded, in_order_of_use=is_glslang)
     if option := _keeping_unused(compiler):
         try:
             as_written = _run(replace(unit, options=(*unit.options, option)), compiler)

@@ -157,6 +157,23 @@ def hlsl_helper(case):
     )
 
 
+@gw.workload(**SHAPE, params={"how": ["two_widths", "comment", "stated", "misstated"]})
+def hlsl_formats(case):
+    dst, invert = "RWTexture2D<float4> dst : register(u1);", "dst[id.xy] = 1 - src[id.xy];"
+    match case.params["how"]:
+        case "two_widths":
+            red = case.output("red", (case.dims["h"], case.dims["w"]), image="r16float")
+            declared = f"{dst} RWTexture2D<float> red : register(u2);"
+            invert_in_hlsl(case, declared, f"{invert} red[id.xy] = 0.5;", red)
+            case.expect(red, 0.5)
+        case "comment":
+            invert_in_hlsl(case, f'/* [[vk::image_format("r32f")]] */ {dst}', invert)
+        case "stated":
+            invert_in_hlsl(case, f'[[vk::image_format("rgba8")]] {dst}', "dst[id.xy] -= src[id.xy];")
+        case "misstated":
+            invert_in_hlsl(case, f"[[spv::format_rgba16f]] {dst}", invert)
+
+
 @gw.workload(**SHAPE, params={"reference": ["texels", "rounded", "answer", "view", "overflowing", "other"]})
 def references(case):
     values = case.rng.integers(0, 256, (case.dims["h"], case.dims["w"], 4), np.uint8)
