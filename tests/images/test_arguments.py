@@ -70,6 +70,24 @@ def test_an_opencl_image_that_is_only_fetched_from_is_known():
     assert not entry.parameters[1].type.unfiltered
 
 
+@pytest.mark.parametrize(
+    ("body", "integers"),
+    [
+        ("read_imagef(a, s, p + 1);", True),
+        ("read_imagef(a, s, p.yx);", True),
+        ("read_imagef(a, s, p.x + 1);", True),
+        ("read_imagef(a, s, p.x * uv);", False),
+        ("read_imagef(a, s, p.x < 9 ? uv : -uv);", False),
+        ("{ int2 at = p; } { float2 at = uv; read_imagef(a, s, at); }", False),
+    ],
+)
+def test_only_plainly_whole_coordinates_change_an_opencl_sampler(body, integers):
+    text = f"kernel void k(read_only image2d_t a, sampler_t s) {{ int2 p = 0; float2 uv = 0; {body} }}"
+    parameters = (Parameter("a", "texture", PLAIN), Parameter("s", "sampler", SamplerType("sampler_t")))
+    entry = with_image_uses(EntryPoint("k", None, parameters), read_declarations(text, {}), text)
+    assert entry.parameters[1].type.integer_coordinates == integers
+
+
 def test_a_wgsl_image_that_is_only_fetched_from_is_known():
     text = """
         @group(0) @binding(0) var a: texture_2d<f32>;

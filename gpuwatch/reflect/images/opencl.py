@@ -14,6 +14,8 @@ from gpuwatch.reflect.interface import Access, EntryPoint, Image, Opaque, Parame
 LINEAR_FILTER = "linear_filter"  # Among an entry point's `calls`, if it may use such a sampler of its own.
 
 _IMAGE = re.compile(r"\bimage(\w+)_t\b")
+# One component of a vector, in more than an offset. It may scale floats, or choose between them.
+_SCALAR_OPERAND = r"\.(?:[xyzw]|s\d)\b(?!(?:[+-]\d+)?\))"
 _SAMPLE_TYPES = {"f": "float", "h": "float", "ui": "uint", "i": "sint"}
 
 
@@ -71,7 +73,7 @@ def _as_used(parameter: Parameter, body: str, nearest: set[str]) -> Parameter:
             type = image_type(type.view, type.access, kinds.pop())
         return replace(parameter, type=replace(type, unfiltered=_is_unfiltered(name, body, nearest)))
     if isinstance(type, SamplerType):
-        coordinates = re.findall(rf"\bread_image\w+\([^,;]+, {name}, \(*(\w+)", body)
+        coordinates = re.findall(rf"\bread_image\w+\([^,;]+, {name}, \(*(\w+)\b(?!{_SCALAR_OPERAND})", body)
         if any(_is_integer(first_word, body) for first_word in coordinates):
             return replace(parameter, type=replace(type, integer_coordinates=True))
     return parameter
@@ -87,5 +89,6 @@ def _is_unfiltered(image: str, body: str, nearest: set[str]) -> bool:
 
 def _is_integer(word: str, body: str) -> bool:
     """Whether an expression that starts with this word is a vector of integers."""
-    declared = rf"\bint[24]\s+(?:[^;]*,\s*)?{word}\s*[=;]"
-    return bool(re.fullmatch(r"(?:convert_)?int[24](?:_\w+)?", word) or re.search(declared, body))
+    # Each scope may declare the name anew.
+    declared = set(re.findall(rf"\b(int|float)[24]\s+(?:[^;]*,\s*)?{word}\s*[=;]", body))
+    return bool(re.fullmatch(r"(?:convert_)?int[24](?:_\w+)?", word)) or declared == {"int"}
