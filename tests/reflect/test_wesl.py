@@ -30,6 +30,10 @@ def test_conditions(text, expected):
     assert words(preprocessed(text, ON="1", OFF="false").text) == words(expected)
 
 
+def test_a_constant_s_sign_does_not_join_the_operator_before_it():
+    assert preprocessed("const a = 2-constants::N;", N="-1").text == "const a = 2- -1;"
+
+
 @pytest.fixture
 def crates(workdir):
     files = {

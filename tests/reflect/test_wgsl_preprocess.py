@@ -34,6 +34,11 @@ def words(text):
             {"N": "8", "M": "1", "W": "2"},
             "override N = 4u; struct P { M: u32 } 2",
         ),
+        (
+            "switch m { case A: {} case 1, B: {} }",
+            {"A": "2", "B": "3"},
+            "switch m { case 2: {} case 1, 3: {} }",
+        ),
         ("#if N > 2u\nN\n#endif", {"N": "4i"}, "4i"),
         ("#ifndef N\nconst N = 4;\n#endif\nN", {"N": "8"}, "8"),
     ],

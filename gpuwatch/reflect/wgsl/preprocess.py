@@ -33,6 +33,7 @@ from gpuwatch.workloads.kernel import Source
 _OPENING = ("if", "ifdef", "ifndef")
 _CONTINUING = ("elif", "elifdef", "elifndef", "else", "endif")
 _DIRECTIVES = (*_OPENING, *_CONTINUING, "define", "undef", "include", "error", "pragma")
+_SELECTORS = re.compile(r"\bcase\b[^:{]*")  # A colon may follow them, though they declare nothing.
 _DECLARED = re.compile(r"\b(?:const|override|alias|var|let|fn|struct)\s+(\w+)|(\w+)\s*:")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*[a-z]", re.MULTILINE)
 _VALUE_OF = re.compile(r"#\{(\w+)\}|#(\w+)")
@@ -60,6 +61,7 @@ def shadowed_defines(source: Source, whole: SourceText) -> dict[str, int]:
     """
     if not source.defines or "#" in (code := without_comments(whole.text)):
         return {}
+    code = _SELECTORS.sub(lambda match: ";" * len(match[0]), code)
     declared = {match[1] or match[2]: match.start() for match in _DECLARED.finditer(code)}
     return {name: declared[name] for name, _ in source.defines if name in declared}
 

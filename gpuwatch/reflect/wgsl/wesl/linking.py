@@ -83,7 +83,7 @@ class _Linker:
             path, use = (*imported.path, *path[1:]), use if path[1:] else imported
         *folders, name = path
         if folders == ["constants"] and name in self._defines:
-            return self._defines[name]
+            return f" {self._defines[name]}"  # Or its sign could join an operator.
         home = next(filter(None, map(self._module, self._places(module.file.path, folders))), None)
         if not home:
             remedy = (
