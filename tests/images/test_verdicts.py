@@ -80,6 +80,12 @@ def test_a_filter_may_round_the_product_of_its_weights(run_images):
     assert case.status == "pass", told(case)
 
 
+def test_a_filter_excuses_nothing_in_a_result_that_owes_its_image_nothing(run_images):
+    right, wrong = sorted(run_images("vulkan", "two_results").cases, key=lambda case: case.params["gain"])
+    assert (right.status, wrong.status) == ("pass", "fail"), told(right)
+    assert [tensor.name for tensor in wrong.tensors if tensor.wrong] == ["scaled"]
+
+
 def test_another_kernel_s_linear_sampler_excuses_nothing(run_images):
     (case,) = run_images("opencl", "beside_a_filter").cases
     assert "truncated and not rounded" in told(case)

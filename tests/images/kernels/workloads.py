@@ -263,6 +263,17 @@ def rounded_products(case):
     case.expect(dst, enlarged)
 
 
+@gw.workload(**SHAPE, params={"gain": [1, 1.001]})
+def two_results(case):
+    src = picture(case)
+    x = case.input("x", case.draw(src.shape[:2], low=0, high=1))
+    sampled, scaled = case.output("sampled", src.shape), case.output("scaled", x.shape)
+    arguments = src, gw.Sampler("linear"), x, sampled, scaled, case.params["gain"]
+    case.launch("two_results.comp", *arguments, groups=x.shape[::-1])
+    case.expect(sampled, lambda src: src)
+    case.expect(scaled, lambda x: x)
+
+
 MISUSES = ["format", "sample_type", "channels", "shape", "buffer", "swapped", "input", "no_sampler", "values"]
 
 
