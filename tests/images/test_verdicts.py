@@ -86,6 +86,16 @@ def test_a_filter_excuses_nothing_in_a_result_that_owes_its_image_nothing(run_im
     assert [tensor.name for tensor in wrong.tensors if tensor.wrong] == ["scaled"]
 
 
+def test_a_buffer_as_the_reference_brings_its_own_allowance(run_images):
+    cases = run_images("vulkan", "buffer_as_reference").cases
+    for case in cases:
+        assert case.status == ("pass" if case.params["fault"] == "none" else "fail"), (
+            case.params,
+            told(case),
+        )
+    assert len(cases) == 4
+
+
 def test_another_kernel_s_linear_sampler_excuses_nothing(run_images):
     (case,) = run_images("opencl", "beside_a_filter").cases
     assert "truncated and not rounded" in told(case)

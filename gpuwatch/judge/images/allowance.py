@@ -7,6 +7,7 @@ by as much, for only as long as the errors need it.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +51,13 @@ class ImageAllowance:
     def measure(self) -> Array:
         stored = allowance = self._for_storing()
         flow = flow_to(self._expectation, self._evidence.recording, self._evidence.uses)
-        wider = self._for_the_way(flow)
+        if isinstance(other := self._expectation.reference, Part) and not self._expectation.view:
+            # Either side of two buffers may be the one that came through a filter.
+            swapped = replace(self._expectation, target=other)
+            flows = flow, flow_to(swapped, self._evidence.recording, self._evidence.uses)
+            wider: Iterator[Array] = map(np.maximum, *map(self._for_the_way, flows))
+        else:
+            wider = self._for_the_way(flow)
         while (self._errors > allowance).any() and (more := next(wider, None)) is not None:
             allowance = stored + more
         return allowance + self._for_a_rounded_reference(allowance)
@@ -58,6 +65,8 @@ class ImageAllowance:
     def _for_storing(self) -> Array:
         view, reference = self._expectation.view, self._expectation.reference
         allowance = np.zeros(self._expected.shape)
+        # An sRGB input is converted as it is read, but comes back exactly if it is stored as sRGB.
+        to_srgb = self._part.buffer.image and self._part.buffer.image.srgb
         for side in (self._part, reference):
             if not (isinstance(side, Part) and (format := side.buffer.image) and format.normalized):
                 continue
@@ -69,7 +78,7 @@ class ImageAllowance:
                     [_CONVERSION * format.step(contents)],
                 )
                 allowance += _worst_case(*movement)
-            elif not view and side.buffer.role != "input":
+            elif not view and (side.buffer.role != "input" or (format.srgb and not to_srgb)):
                 allowance += _CONVERSION * format.step(self._expected)
         return allowance
 

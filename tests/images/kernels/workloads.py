@@ -274,6 +274,18 @@ def two_results(case):
     case.expect(scaled, lambda x: x)
 
 
+@gw.workload(**SHAPE, params={"reference": ["filtered", "srgb"], "fault": ["none", "dimmed"]})
+def buffer_as_reference(case):
+    filtered = case.params["reference"] == "filtered"
+    src = other = picture(case, "rgba32float" if filtered else "rgba8unorm-srgb")
+    dst = case.output("dst", src.shape, image="rgba32float")
+    launch(case, src, dst, gw.Sampler(), fault=case.params["fault"])
+    if filtered:  # Less than one step of a weight from the texels' centres.
+        other = case.output("other", src.shape, image="rgba32float")
+        launch(case, src, other, gw.Sampler("linear"), offset=0.003)
+    case.expect(dst, other)
+
+
 MISUSES = ["format", "sample_type", "channels", "shape", "buffer", "swapped", "input", "no_sampler", "values"]
 
 
