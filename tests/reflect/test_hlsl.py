@@ -64,6 +64,20 @@ def test_bindings_keep_the_order_and_the_numbers_that_were_written(shader, decla
     assert not {each.binding for each in entry.unused_bindings} & set(order.values())
 
 
+@pytest.mark.parametrize(
+    ("declared", "numbers"),
+    [("{}", (0, 1, 2)), ("[[vk::binding({1})]] {0}", (3, 4, 5)), ("{} : register(u{})", (3, 4, 5))],
+)
+def test_hlsl_s_buffers_in_namespaces_are_numbered_like_any_other(tmp_path, declared, numbers):
+    first, second, last = (declared.format("RWStructuredBuffer<float> x", each) for each in numbers)
+    text = f"""namespace a {{ namespace b {{ {first}; }} {second}; }} {last};
+    [numthreads(1, 1, 1)] void main() {{ x[0] = a::x[0] + a::b::x[0]; }}"""
+    bindings = examine(Source(tmp_path / "k.hlsl", text=text)).bindings
+    assert {each.name: each.binding for each in bindings} == dict(
+        zip(("a::b::x", "a::x", "x"), numbers, strict=True)
+    )
+
+
 def test_blocks_are_described_as_they_were_declared(shader):
     text = """StructuredBuffer<float> idle; RWStructuredBuffer<float> y;
     cbuffer Settings { row_major float2x3 m; float2x3 r[2]; };

@@ -40,7 +40,7 @@ def with_distinct_bindings(code: bytes, text: str, *, in_order_of_use: bool) -> 
     # The text also has the resources that were optimized away, which must not change the others' order.
     written = {
         (match[1].lower(), int(match[3] or 0), int(match[2]))
-        for statement in statements
+        for _, statement in statements
         if "vk :: binding" not in statement and (match := _REGISTER.search(statement))
     }
     compiled = {(kinds[each], sets[each], number) for each, number in numbers.items()}
@@ -64,14 +64,23 @@ def with_distinct_bindings(code: bytes, text: str, *, in_order_of_use: bool) -> 
     return editor.code()
 
 
-def _outermost_statements(text: str) -> list[str]:
-    text, removed = re.sub(r"\bnamespace \w+ \{", ";", text), 1
-    while removed:
-        text, removed = re.subn(r"\{[^{}]*\}", ";", text)
-    return text.split(";")
+def _outermost_statements(text: str) -> list[tuple[str, str]]:
+    """Return the statements outside all braces but those of namespaces, each after its namespace."""
+    statements = []
+    scopes: list[str] = []
+    for statement, end in re.findall(r"([^;{}]*)([;{}]|$)", text):
+        if all(scopes):
+            statements.append(("::".join(scopes), statement))
+        if end == "{":
+            scopes.append("".join(re.findall(r"\bnamespace (\w+) $", statement)))
+        elif end == "}":
+            scopes = scopes[:-1]
+    return statements
 
 
-def _declarations(tables: Tables, variables: Iterable[int], statements: list[str]) -> dict[int, str]:
+def _declarations(
+    tables: Tables, variables: Iterable[int], statements: list[tuple[str, str]]
+) -> dict[int, str]:
     """Return each variable's statement, in the order of the text. The compiler's own come last, with none."""
     pointees = {
         operands[0]: operands[2] for opcode, operands in tables.declarations if opcode == Op.TYPE_POINTER
@@ -80,10 +89,14 @@ def _declarations(tables: Tables, variables: Iterable[int], statements: list[str
     places = {}
     for each in variables:
         name = tables.names.get(each) or tables.names.get(pointees[types[each]], "")  # A cbuffer has none.
+        namespace, _, name = name.rpartition("::")
         declarator = re.compile(rf"(?:[\w>]|^[^(]*,) {re.escape(name)} (?:[:,\[]|$)")
-        matches = enumerate(map(declarator.search, statements))
-        found = ((at, match.end(), match.string) for at, match in matches if match)
-        places[each] = next(found, (len(statements), 0, ""))
+        found = [
+            (scope != namespace, at, match.end(), statement)  # slangc leaves the namespace out of a name.
+            for at, (scope, statement) in enumerate(statements)
+            if (match := declarator.search(statement))
+        ]
+        places[each] = min(found)[1:] if found else (len(statements), 0, "")
     return {each: places[each][2] for each in sorted(places, key=places.__getitem__)}
 
 
