@@ -71,6 +71,14 @@ def test_a_second_compilation_runs_no_compiler(sized, monkeypatch):
     assert compile_shader(sized) == code
 
 
+def test_an_upgrade_of_gpuwatch_compiles_afresh(sized, cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(compilers, "_OWN_CODE", tmp_path)
+    for version in ("old", "newer"):
+        (tmp_path / "registers.py").write_text(version)
+        compile_shader(sized)
+    assert len(list((cache / "spirv").iterdir())) == 2
+
+
 def test_a_damaged_or_unwritable_cache_does_no_harm(sized, cache):
     code = compile_shader(sized)
     (entry,) = (cache / "spirv").iterdir()

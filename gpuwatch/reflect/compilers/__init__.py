@@ -22,6 +22,7 @@ from gpuwatch.workloads.kernel import Source
 
 _SECONDS = 60
 _NO_ENTRY = "Entry point not found"  # glslang only warns, and writes a shader that does nothing.
+_OWN_CODE = Path(__file__).parent  # It edits what a compiler makes, so an upgrade must empty the cache.
 
 
 def compile_shader(source: Source) -> bytes:
@@ -31,7 +32,8 @@ def compile_shader(source: Source) -> bytes:
         code = _precompiled_path(unit).read_bytes()
     except OSError:
         compiler = find_compiler(unit)
-        code = cached("spirv", (unit.digest, installed_version(compiler)), lambda: _compile(unit, compiler))
+        versions = list(map(installed_version, [compiler, *sorted(_OWN_CODE.glob("*.py"))]))
+        code = cached("spirv", (unit.digest, versions), lambda: _compile(unit, compiler))
     if unit.language != "glsl":
         code = without_invented_formats(code, unit.texts)
     return code if source.entry in (None, unit.entry) else rename_entry(code, source.entry or "")
