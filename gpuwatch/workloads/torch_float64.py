@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from gpuwatch.tensors import map_tensors, to_array
@@ -15,6 +16,10 @@ def call_in_float64(function: Callable[..., Any], args: Sequence[Any], kwargs: M
     """Return what the function does, with arrays for its tensors."""
     default, mode = torch.get_default_dtype(), _Float64()
     state = [(slot, slot.get()) for slot in module_state([function])]
+    # These get no stand-in, so they work on other memory meanwhile.
+    lent = {each: (each.data, each.grad) for _, each in state if _is_wide(each) and not is_lazy(each)}
+    for tensor in lent:
+        tensor.data, tensor.grad = tensor.data.clone(), None
     torch.set_default_dtype(torch.float64)
     try:
         # The fused forms of attention hide their steps from the trials of rounding.
@@ -23,9 +28,15 @@ def call_in_float64(function: Callable[..., Any], args: Sequence[Any], kwargs: M
         return map_tensors(lambda tensor: to_array(mode.widened(tensor)), results)
     finally:
         torch.set_default_dtype(default)
+        for tensor, (data, grad) in lent.items():
+            tensor.data, tensor.grad = data, grad
         for slot, tensor in state:  # One of another shape is a cache that has grown.
             if (now := slot.get()) is not tensor and getattr(now, "shape", None) == tensor.shape:
                 slot.set(tensor)
+
+
+def _is_wide(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_cpu and (tensor.dtype == torch.float64 or not tensor.is_floating_point()))
 
 
 class _Float64(TorchFunctionMode):  # type: ignore[misc]
@@ -48,10 +59,10 @@ class _Float64(TorchFunctionMode):  # type: ignore[misc]
         return func(*wide, **options)
 
     def widened(self, tensor: torch.Tensor) -> torch.Tensor:
-        dtype = torch.float64 if tensor.is_floating_point() else tensor.dtype
-        if tensor.dtype == dtype and tensor.is_cpu:
+        if _is_wide(tensor):
             return tensor
         if id(tensor) not in self._copies:
+            dtype = torch.float64 if tensor.is_floating_point() else tensor.dtype
             with torch.enable_grad():
                 copy = tensor.to("cpu", dtype)
             if tensor.is_leaf:

@@ -117,14 +117,17 @@ class Sensitivity:
         for part, values in moved.items():
             widen_movement(movement[part], self.expected[part], plain(values))
 
-    def _move_inputs(self, movement: Tensors, nudge: float) -> Iterator[None]:
-        # Otherwise its own wandering would pass for sensitivity, and widen the limit without bound.
+    def _require_repeatable(self) -> None:
+        """Otherwise its own wandering would pass for sensitivity, and widen the limit without bound."""
         if not self._agrees(self._evaluate(self.arguments())):
             raise WorkloadError(
                 f"{self.reference.what} gave different answers for the same inputs; "
                 "it must not draw random numbers or change anything outside itself",
                 self.place,
             )
+
+    def _move_inputs(self, movement: Tensors, nudge: float) -> Iterator[None]:
+        self._require_repeatable()
         dtypes = [buffer.seen_dtype for buffer in self.reference.takes]
         for arrays in chain(nudged(self.arguments, nudge), _flushed(self.arguments, dtypes)):
             with suppress(WorkloadError):  # The nudge broke a condition that the reference insists on.
@@ -165,6 +168,7 @@ class Sensitivity:
     def _store(self, movement: Tensors, dtype: DType) -> Iterator[None]:
         from gpuwatch.judge.tolerance.torch_trials import Stored
 
+        self._require_repeatable()
         for seed in range(_STORAGE_TRIALS):
             with suppress(WorkloadError, MemoryError):
                 mode = Stored(Storage(dtype, seed, max(map(np.size, self.expected.values()))))

@@ -75,6 +75,12 @@ def is_exact(operator: Any, args: tuple[Any, ...]) -> bool:
     return operator.is_view or name in _EXACT or name.endswith("_like") or name.startswith(("new_", "empty"))
 
 
+def updates_statistics(operator: Any) -> bool:
+    """Whether it may change some operands, though its name does not say so."""
+    name = name_of(operator)
+    return "batch_norm" in name and "backward" not in name
+
+
 def may_store_inside(operator: Any) -> bool:
     return not (function_of(operator) or name_of(operator) in _FUSED)
 
@@ -90,7 +96,7 @@ def function_of(operator: Any) -> str | None:
 
 @cache
 def steps_of(operator: Any) -> Callable[..., Any] | None:
-    """Return a function that gives the operator's result by simpler operators, and changes no operand."""
+    """Return a function that gives the operator's result by simpler operators, and not in place."""
     name = name_of(operator)
     if name == "convolution":
         return _convolution

@@ -42,11 +42,13 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         return False  # Or else the first operation imports torch's compiler, which takes seconds.
 
     def call(self, reference: Callback, arguments: Sequence[Array]) -> Any:
+        written = as_written(reference.function)  # Named by `observed`, so that its modules are found.
+
         def observed(*args: Any, **named: Any) -> Any:
             for buffer, tensor in zip(reference.takes, (*args, *named.values()), strict=True):
                 self._traced[tensor.untyped_storage()] = self._traces(buffer.dtype)
             with self:
-                return as_written(reference.function)(*args, **named)
+                return written(*args, **named)
 
         return replace(reference, function=TorchReference(observed))(arguments)
 
@@ -90,13 +92,14 @@ class Rounded(_Mode):
     def _arithmetic(self, operator: Any, args: Args, options: Options, traced: bool) -> Any:
         name, function = operators.name_of(operator), operators.function_of(operator)
         written = int(_in_place(operator))
-        args = (*args[:written], *map_tensors(self._captured, args[written:]))
+        if not operators.updates_statistics(operator):  # The update would go to a copy.
+            args = (*args[:written], *map_tensors(self._captured, args[written:]))
         from_nothing = not any(isinstance(each, torch.Tensor) for each in tree_leaves(args))
         simple = function or name in operators.SUMS or from_nothing
         if not simple and (results := self._in_steps(operator, args, options)):
             if name in operators.SOFTMAXES:
                 results = [self._recomputed(results[0], *args[:2])]
-            return _overwritten(operator(*args, **options), results if self._rounding.moves else [])
+            return _overwritten(_again(operator, args, options), results if self._rounding.moves else [])
         before = (args[0].clone(), *args[1:]) if written else args
         result = operator(*args, **options)
         norms = _norms(operator, before, options) if name in operators.SUMS else None
@@ -164,7 +167,7 @@ class Stored(_Mode):
         if operators.may_store_inside(operator) and (results := self._in_steps(operator, args, options)):
             if name == "_softmax_backward_data" and results[0].numel():
                 results = [results[0] + self._through_the_output(*args[:3])]
-            return _overwritten(operator(*args, **options), results)
+            return _overwritten(_again(operator, args, options), results)
         stored = map_tensors(self._stored, args)
         target = [args[0].copy_(stored[0])] if _in_place(operator) else stored[:1]
         result = operator(*target, *stored[1:], **options)
@@ -210,6 +213,13 @@ def _with_values(tensor: torch.Tensor, values: Array) -> torch.Tensor:
     """Keep the order of its axes in memory, which a result inherits and a later `view` may rely on."""
     made = to_tensor(values)
     return made if tensor.is_contiguous() else torch.empty_like(tensor).copy_(made)
+
+
+def _again(operator: Any, args: Args, options: Options) -> Any:
+    """Run an operator after its steps, which have already updated any running statistics."""
+    if operators.updates_statistics(operator):
+        args = map_tensors(torch.clone, args)
+    return operator(*args, **options)
 
 
 def _overwritten(result: Any, by_steps: list[Any]) -> Any:

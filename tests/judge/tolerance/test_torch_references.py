@@ -6,7 +6,10 @@ import pytest
 import torch
 from torch.nn import functional
 
+import gpuwatch as gw
+from gpuwatch.tensors import to_array, to_tensor
 from gpuwatch.worker.calls.importing import own_llvm
+from tests.judge.made_up import verdict_of
 from tests.judge.tolerance.torch_kernels import (
     OPERATORS,
     TYPES,
@@ -111,3 +114,56 @@ def test_results_that_are_equal_share_their_rounding_and_are_no_bias(seed):
         ).findings
         == []
     )
+
+
+def test_a_reference_that_wanders_earns_no_allowance_for_storage():
+    operator = Operator(rows, lambda x: x + torch.randn_like(x))
+    (finding,) = judged(operator, lambda x: x, torch.bfloat16, 64).findings
+    assert "different answers for the same inputs" in finding.message
+
+
+def weight_gradient(module, x):
+    module(x).square().sum().backward()
+    return module.weight.grad
+
+
+def running_mean(module, x):
+    module(x)
+    return module.running_mean
+
+
+def rebound_mean(module, x):
+    module.running_mean = module.running_mean + x.mean(0)
+    return module.running_mean
+
+
+@pytest.mark.parametrize(
+    ("step", "dtype", "momentum"),
+    [
+        (weight_gradient, torch.float64, 0.1),
+        (running_mean, torch.float64, 0.1),
+        (running_mean, torch.bfloat16, 0.1),
+        (running_mean, torch.bfloat16, None),  # It goes by the count of batches, an integer.
+        (rebound_mean, torch.bfloat16, 0.1),
+    ],
+)
+def test_a_modules_state_is_updated_once_in_each_trial_and_then_put_back(step, dtype, momentum):
+    module = torch.nn.BatchNorm1d(16, momentum=momentum).to(dtype)
+
+    def workload(case):
+        case.input("x", case.draw((8, 16), "bf16"))
+        case.launch("k.cl", y := case.output("y", 16, "bf16"), threads=1)
+        case.expect(y, gw.torch_reference(lambda x: step(module, x)), accumulations=8)
+
+    def found_with(gain):
+        def kernel(x):
+            result = step(torch.nn.BatchNorm1d(16, momentum=momentum).bfloat16(), to_tensor(x))
+            result[result.abs().argmax()] *= gain
+            return to_array(result)
+
+        return kinds(verdict_of(workload, kernel).findings)
+
+    assert (found_with(1), found_with(1.3)) == (set(), {"mismatch"})
+    assert module.weight.grad is None
+    assert not module.running_mean.any()
+    assert not module.num_batches_tracked
