@@ -21,6 +21,9 @@ EXPRESSIONS = {
     "tl.atomic_add(y + i, v) * 0 + tl.load(y + i) * 3": "3 * x",
     # A float argument is float32, so the 1000 does not swallow `v`.
     "(v + large) - large": "x",
+    "tl.where((large > 0) & (v > 0), v, 0)": "np.maximum(x, 0)",
+    "tl.load(x + i, mask=large > 0, other=0)": "x",
+    "libdevice.signbit(v.to(tl.float32)) << 1": "2.0 * np.signbit(x)",
 }
 
 
@@ -54,6 +57,22 @@ REFERENCES = [{", ".join(f"lambda x: {each}" for each in EXPRESSIONS.values())}]
     assert {
         list(EXPRESSIONS)[case.params["which"]]: case.findings for case in cases if case.status != "pass"
     } == {}
+
+
+def test_a_number_has_the_type_of_its_annotation(project):
+    ops = """
+    @triton.jit
+    def kernel(x, y, n: tl.int64, scale: "tl.float64", shift: tl.float64 = 0.3):
+        i = tl.arange(0, 64)
+        tl.store(y + i, tl.load(x + i) * scale + shift + (n * n >> 40))
+
+    def f(x):
+        kernel[(1,)](x, y := torch.empty_like(x), 2**20, scale=0.1, num_warps=1)
+        return y
+    """
+    workload(project, ops, reference="x * 0.1 + 1.3", shape=64, dtype="float64")
+
+    assert project.case().findings == []
 
 
 def test_a_conversion_rounds_to_nearest_even(project):

@@ -4,6 +4,7 @@ It keeps bfloat16 and float8 as unsigned integers, and then adds and multiplies 
 where a GPU rounds, keeps all of float32 in `tl.dot`, and gives a float argument the type of its neighbour.
 """
 
+import inspect
 from typing import Any
 
 import ml_dtypes
@@ -11,6 +12,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.jit import KernelParam
 
 from gpuwatch.dtypes import Array, bits_of, float_info
 from gpuwatch.worker.calls.hooks import Wrapper, around
@@ -35,6 +37,7 @@ def install() -> None:
     around(InterpreterBuilder, "create_atomic_rmw")(_atomic)
     around(interpreter.ReduceScanOpInterface, "apply")(_reduction)
     around(interpreter, "_implicit_cvt")(_argument)
+    around(interpreter.InterpretedFunction, "run")(_launch)
 
 
 def widened(value: Any) -> Any:
@@ -57,7 +60,6 @@ def stored(values: Array, dtype: Any, *, truncate: bool = False) -> TensorHandle
 
 
 def _is_narrow(value: Any) -> bool:
-    # The handle of a comparison's result has the type of its operands.
     return (
         isinstance(value, TensorHandle)
         and value.data.dtype.kind == "u"
@@ -66,14 +68,11 @@ def _is_narrow(value: Any) -> bool:
 
 
 def _operation(original: Wrapper, builder: Any, *operands: Any) -> Any:
-    if (narrow := next(filter(_is_narrow, operands), None)) is None:
-        return original(builder, *operands)
     result = original(builder, *map(widened, operands))
-    return (
-        TensorHandle(result.data, tl.int1)
-        if result.data.dtype == bool
-        else stored(result.data, narrow.dtype.scalar)
-    )
+    if result.data.dtype == bool:  # It gives a comparison the type of its operands, and broadcasts it so.
+        return TensorHandle(result.data, tl.int1)
+    narrow = next(filter(_is_narrow, operands), None)
+    return result if narrow is None else stored(result.data, narrow.dtype.scalar)
 
 
 def _cast(original: Wrapper, builder: Any, source: Any, target: Any, *rounding: Any) -> Any:
@@ -121,6 +120,21 @@ def _reduction(original: Wrapper, reducer: Any, given: Any) -> Any:
         as_tensor(stored(result.handle.data, each.dtype), result.shape) if _is_narrow(each.handle) else result
         for each, result in zip(given, results, strict=True)
     )
+
+
+def _launch(original: Wrapper, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Give each number the type of its annotation, as in `scale: tl.float64`."""
+    given = list(args)
+    for number, parameter in enumerate(inspect.signature(kernel.fn).parameters.values()):
+        name = KernelParam(number, parameter, False, False).annotation_type
+        value = args[number] if number < len(args) else kwargs.get(parameter.name, parameter.default)
+        if name and isinstance(value, int | float) and not (dtype := tl.str_to_ty(name, None)).is_ptr():
+            typed = as_tensor(stored(np.array([value]), dtype), ())
+            if number < len(args):
+                given[number] = typed
+            else:
+                kwargs[parameter.name] = typed
+    return original(kernel, *given, **kwargs)
 
 
 def _argument(original: Wrapper, value: Any) -> Any:

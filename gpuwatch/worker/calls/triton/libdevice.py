@@ -77,6 +77,7 @@ def _interpreted(name: str) -> Callable[..., Any]:
             _FUNCTIONS[plain](*(widened(each.handle).data.astype(np.float64) for each in tensors))
         )
         dtype = tl.int1 if values.dtype == bool else tl.int64 if name.startswith("ll") else tensors[0].dtype
+        dtype = tl.int32 if name == "signbit" else dtype
         return as_tensor(stored(values, dtype), values.shape if any(each.shape for each in tensors) else ())
 
     return function
