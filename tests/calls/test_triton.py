@@ -195,8 +195,19 @@ f = unittest.mock.patch("triton.__version__", "3.1.0")(f)
         ),
         ("def f(x):\n    assert x.is_cuda", "float32", "f needs a GPU at ops.py:6"),
         ("def f(x):\n    return x.cuda()", "float32", "f needs a GPU at ops.py:6"),
+        ("def f(x):\n    torch.cuda.Event()", "float32", "f needs a GPU at ops.py:6"),
+        ("def f(x):\n    torch.cuda.device(x.device.index).__enter__()", "float32", "f needs a GPU"),
     ],
-    ids=["other version", "other version in float32", "libdevice", "registers", "assertion", "torch.cuda"],
+    ids=[
+        "other version",
+        "other in float32",
+        "libdevice",
+        "registers",
+        "assertion",
+        "cuda",
+        "event",
+        "index",
+    ],
 )
 def test_what_the_interpreter_cannot_do_is_a_skip(project, ops, dtype, reason):
     interpreted_only(project)

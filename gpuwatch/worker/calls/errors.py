@@ -36,7 +36,14 @@ def as_users_error(error: BaseException, call: Call) -> WorkloadError:
 def asks_for_cuda(error: BaseException, told: WorkloadError) -> bool:
     """Whether it is what a function for CUDA alone raises on the CPU."""
     asserted = told.location.text if isinstance(error, AssertionError) and told.location else ""
-    return ".is_cuda" in asserted or str(told) == UNTRACEABLE or bool(_NO_CUDA.search(str(error)))
+    if ".is_cuda" in asserted or str(told) == UNTRACEABLE or _NO_CUDA.search(str(error)):
+        return True
+    in_cuda = False
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        # What it merely wraps, as a decorator does, is the user's again.
+        in_cuda |= f"{frame.f_globals.get('__name__')}.".startswith("torch.cuda.")
+        in_cuda &= not is_users(frame.f_code.co_filename)
+    return in_cuda
 
 
 def _last_line(error: BaseException) -> SourceLine | None:
