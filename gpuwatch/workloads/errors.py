@@ -50,6 +50,14 @@ class NotRun(Skipped):
     """Ends a case that applies here and could not be run, which keeps its session from passing."""
 
 
+def skip_reason(error: BaseException) -> str | None:
+    """Return the reason, if `pytest.skip` or `pytest.xfail` raised this. Either ends a case unjudged."""
+    pytest = sys.modules.get("pytest")
+    if pytest and isinstance(error, pytest.xfail.Exception):
+        return f"expected to fail: {error}" if str(error) else "pytest.xfail"
+    return str(error) or "pytest.skip" if pytest and isinstance(error, pytest.skip.Exception) else None
+
+
 def is_users(file: str) -> bool:
     """Whether a file is a workload or its helper, rather than gpuwatch or a library."""
     return file.startswith(str(SUITE)) or (not is_library(file) and Path(file).exists())

@@ -21,9 +21,8 @@ from gpuwatch.model.devices import DeviceInfo
 from gpuwatch.model.results import BUILT_IN
 from gpuwatch.paths import located
 from gpuwatch.workloads.case import Case
-from gpuwatch.workloads.errors import Skipped, WorkloadError, as_workload_error
+from gpuwatch.workloads.errors import Skipped, WorkloadError, as_workload_error, skip_reason
 from gpuwatch.workloads.layouts.names import Layout
-from gpuwatch.workloads.loading.pytest_files import skip_reason
 from gpuwatch.workloads.memory_budget import MemoryBudget
 from gpuwatch.workloads.recording import Recording
 from gpuwatch.workloads.workload import Workload

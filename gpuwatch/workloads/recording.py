@@ -15,7 +15,14 @@ from gpuwatch.errors import suggestion
 from gpuwatch.tensors import without_tensors
 from gpuwatch.workloads.buffers import Buffer, Part
 from gpuwatch.workloads.calls import Call
-from gpuwatch.workloads.errors import SourceLine, WorkloadError, as_workload_error, definition
+from gpuwatch.workloads.errors import (
+    Skipped,
+    SourceLine,
+    WorkloadError,
+    as_workload_error,
+    definition,
+    skip_reason,
+)
 from gpuwatch.workloads.kernel import Source
 from gpuwatch.workloads.spec import CaseSpec
 from gpuwatch.workloads.torch_reference import as_written, wanted_tensors
@@ -76,9 +83,11 @@ class Callback:
             with self.deadline(), np.errstate(all="ignore"), chdir(os.getcwd()):  # noqa: PTH109
                 named = dict(zip(self.keywords, arrays[split:], strict=True))
                 return without_tensors(self.function(*arrays[:split], **named))
-        except MemoryError:
+        except (Skipped, MemoryError):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if reason := skip_reason(error):
+                raise Skipped(reason) from None
             told = as_workload_error(error, self.place, self.what)
             if as_written(self.function) is self.function and wanted_tensors(error):
                 told.args = (f"{told}. It was given NumPy's arrays; gw.torch_reference gives tensors",)

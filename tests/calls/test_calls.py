@@ -100,6 +100,26 @@ def test_an_overrun_before_an_error_is_not_charged_to_the_next_call(project):
     assert project.case().status == "pass"
 
 
+def test_an_overrun_in_inference_mode_is_found_and_not_charged_to_the_next_call(project):
+    stray = DOUBLE.replace("), mask=i < n)", "))")
+    workload(project, stray.replace("def f", "@torch.inference_mode()\ndef f"))
+    assert kinds(project.case().findings) == {"overrun"}
+
+    workload(project, DOUBLE)
+    assert project.case().status == "pass"
+
+
+@pytest.mark.parametrize("where", ["function", "reference"])
+@pytest.mark.parametrize(("outcome", "status"), [("skip", "skip"), ("fail", "error")])
+def test_pytests_outcomes_do_not_end_the_worker(project, where, outcome, status):
+    code = {"function": "2 * x", "reference": "2 * x", where: f"__import__('pytest').{outcome}('no luck')"}
+    workload(project, f"f = lambda x: {code['function']}", reference=code["reference"])
+    case = project.case()
+
+    assert case.status == status
+    assert "no luck" in (case.reason or case.findings[0].message)
+
+
 def test_a_result_that_had_no_guards_says_so(project):
     workload(
         project,

@@ -26,7 +26,7 @@ from gpuwatch.worker.heartbeat import Heartbeat
 from gpuwatch.worker.staging import LaunchError, Stage
 from gpuwatch.workloads.buffers import Buffer
 from gpuwatch.workloads.calls import Call, mapped
-from gpuwatch.workloads.errors import Skipped
+from gpuwatch.workloads.errors import Skipped, skip_reason
 
 if TYPE_CHECKING:
     from gpuwatch.worker.calls.torch_state import TorchState
@@ -150,11 +150,15 @@ class Caller:
             yield
         except DeviceError as error:
             raise LaunchError(error, call.name, call.place) from None
-        except (Exception, SystemExit) as error:
+        except Skipped:
+            raise
+        except BaseException as error:
             try:
                 arrays.synchronize()  # If a kernel faulted, that is the truer error.
             except DeviceError as lost:
                 raise LaunchError(lost, call.name, call.place) from None
+            if reason := skip_reason(error):
+                raise Skipped(reason) from None
             if isinstance(error, InterfaceError):
                 raise LaunchError(error, call.name, call.place) from None
             if isinstance(error, MemoryError) or arrays.is_out_of_memory(error):

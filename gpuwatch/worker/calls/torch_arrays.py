@@ -73,7 +73,8 @@ class TorchArrays(Library):
         return self._moved[value][1]
 
     def empty(self, nbytes: int) -> torch.Tensor:
-        return torch.empty(nbytes, dtype=torch.uint8, device=self._device)
+        with torch.inference_mode(False):  # Or its guards could not be laid again after the call.
+            return torch.empty(nbytes, dtype=torch.uint8, device=self._device)
 
     def upload(self, data: Bytes) -> torch.Tensor:
         return torch.from_numpy(data).to(self._device)

@@ -1,7 +1,6 @@
-"""What it takes to load workloads from files that are written for pytest: packages, classes and skips."""
+"""What it takes to load workloads from files that are written for pytest: packages and classes."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +16,6 @@ def package_of(folder: Path) -> tuple[str, Path]:
     while root.name.isidentifier() and Path(root, "__init__.py").is_file():
         root = root.parent
     return ".".join(folder.relative_to(root).parts), root
-
-
-def skip_reason(error: BaseException) -> str | None:
-    """Return the reason, if `pytest.skip` or `pytest.xfail` raised this. Either ends a case unjudged."""
-    pytest = sys.modules.get("pytest")
-    if pytest and isinstance(error, pytest.xfail.Exception):
-        return f"expected to fail: {error}" if str(error) else "pytest.xfail"
-    return str(error) or "pytest.skip" if pytest and isinstance(error, pytest.skip.Exception) else None
 
 
 def bound_to_classes(declared: list[Workload], module: ModuleType) -> list[Workload]:
