@@ -32,6 +32,8 @@ class Shared:
         double(case, self.factor)
 """
 TESTS = """
+import os
+from unittest import mock
 import numpy as np
 import pytest
 import gpuwatch as gw
@@ -48,6 +50,11 @@ def test_right(case):
 @small
 def test_wrong(case):
     double(case, 3)
+
+@mock.patch.dict(os.environ, FACTOR="3")
+@small
+def test_patched(case):
+    double(case, int(os.environ.get("FACTOR", 2)))
 
 @small
 def not_a_test(case):
@@ -112,7 +119,7 @@ def test_ordinary():
 """
 OUTCOMES = {
     "passed": "right fragile ordinary Twice.inherited Twice.right Thrice.right",
-    "failure": "wrong mended incomplete parametrized with_fixture Thrice.inherited",
+    "failure": "wrong patched mended incomplete parametrized with_fixture Thrice.inherited",
     "skipped": "marked_above marked_below known_wrong skips_itself",
 }
 

@@ -21,7 +21,7 @@ def package_of(folder: Path) -> tuple[str, Path]:
 def bound_to_classes(declared: list[Workload], module: ModuleType) -> list[Workload]:
     """Replace each method by a workload `Class.method` for each class of the file that has or inherits it."""
     methods = {id(inspect.unwrap(each.function)): each for each in declared if _is_method(each.function)}
-    workloads = [each for each in declared if not _is_method(each.function)]
+    workloads = [_as_decorated(each, module) for each in declared if not _is_method(each.function)]
     for path, owner in _classes(module, ()) if methods else ():
         for name in dir(owner):
             member = inspect.getattr_static(owner, name, None)
@@ -29,6 +29,14 @@ def bound_to_classes(declared: list[Workload], module: ModuleType) -> list[Workl
                 spec = replace(method.spec, name=".".join((*path, name)))
                 workloads.append(replace(method, function=_on_new_instance(owner, name), spec=spec))
     return workloads
+
+
+def _as_decorated(workload: Workload, module: ModuleType) -> Workload:
+    """A decorator above `gw.workload`, such as `mock.patch`, is part of the test, as it is of a method."""
+    declared, bound = workload.function, vars(module).get(workload.spec.name)
+    if callable(bound) and inspect.unwrap(bound, stop=lambda each: each is declared) is declared:
+        return replace(workload, function=bound)
+    return workload
 
 
 def _is_method(function: Callable[..., object]) -> bool:
