@@ -58,6 +58,14 @@ def test_other_operators_pass_in_bfloat16(name):
         assert not own(name, torch.bfloat16, 33, backward=backward).findings
 
 
+def test_torchs_convolution_without_onednn_adds_up_in_bfloat16_and_is_caught(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    x, w = (torch.ones(n, 1, 1, 1, dtype=torch.bfloat16, requires_grad=True) for n in (1024, 1))
+    assert torch.autograd.grad(functional.conv2d(x, w), w, x)[0].item() == 256  # A sum of 1,024 ones.
+    conv = OPERATORS["conv"]
+    assert kinds(judged(conv, conv.reference, torch.bfloat16, 33, backward=True).findings) == {"mismatch"}
+
+
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize("name", ["layer_norm", "softmax", "flash_attention", "cross_entropies"])
 def test_faults_are_caught_even_in_bfloat16(name, backward):

@@ -109,6 +109,10 @@ def rms_norm(x, w, eps=1e-6, total=lambda x: x.sum(-1, keepdim=True), keep=lambd
     return x * keep(total(x * x) / x.shape[-1] + eps).rsqrt() * w
 
 
+def conv(x, w, b):
+    return functional.conv2d(x, w, b, padding=1)
+
+
 def variant(function, **changes):
     return fused(lambda *given: function(*given, **changes))
 
@@ -203,7 +207,9 @@ OPERATORS = {
     "linear": Operator(lambda n: [(2, 9, n), (17, n), (17,)], functional.linear),
     "conv": Operator(
         lambda n: [(2, 3, 5, n), (4, 3, 3, 3), (4,)],
-        lambda x, w, b: functional.conv2d(x, w, b, padding=1),
+        conv,
+        # Where oneDNN lacks bfloat16, torch's own gradient is wrong: it adds up in that type.
+        None if torch.ops.mkldnn._is_mkldnn_bf16_supported() else fused(conv),
         faults={"flipped": lambda x, w, b: functional.conv2d(x, w.flip(-1), b, padding=1)},
     ),
     "logsumexp": Operator(rows, lambda x: x.logsumexp(-1)),
