@@ -1,4 +1,4 @@
-"""The parameters and running statistics of the modules that a function uses. This imports torch."""
+"""The tensors that a function names, and the state of its modules. This imports torch."""
 
 import inspect
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Slot(NamedTuple):
 
 def module_state(values: list[Any]) -> Iterator[Slot]:
     """Buffers that are not persistent are left out, since they are caches."""
-    for module in _modules(values, set()):
+    for module in _named(torch.nn.Module, values, set()):
         owners, persistent = dict(module.named_modules()), module.state_dict(keep_vars=True)
         names = {name: True for name, _ in module.named_parameters()}
         names |= {name: False for name, _ in module.named_buffers() if name in persistent}
@@ -35,20 +35,24 @@ def module_state(values: list[Any]) -> Iterator[Slot]:
             yield Slot(owners[name.rpartition(".")[0]], name, is_parameter)
 
 
-def _modules(values: list[Any], seen: set[int]) -> Iterator[torch.nn.Module]:
-    """A function's modules are those that it names. The tensors that it names may be caches, and stay."""
+def named_tensors(functions: list[Any]) -> Iterator[torch.Tensor]:
+    return _named(torch.Tensor, functions, set())
+
+
+def _named(kind: type, values: list[Any], seen: set[int]) -> Iterator[Any]:
+    """Yield the values of this kind, and those that the functions among them name."""
     for value in values:
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, torch.nn.Module):
+        if isinstance(value, kind):
             yield value
         elif isinstance(value, partial):
-            yield from _modules([value.func, *value.args, *value.keywords.values()], seen)
+            yield from _named(kind, [value.func, *value.args, *value.keywords.values()], seen)
         elif inspect.ismethod(value):
-            yield from _modules([value.__self__], seen)
+            yield from _named(kind, [value.__self__], seen)
         elif inspect.isfunction(value):
             named = map(value.__globals__.get, value.__code__.co_names)
-            yield from (each for each in named if isinstance(each, torch.nn.Module))
+            yield from (each for each in named if isinstance(each, kind))
             cells = (cell for cell in value.__closure__ or () if cell != _EMPTY)
-            yield from _modules([cell.cell_contents for cell in cells], seen)
+            yield from _named(kind, [cell.cell_contents for cell in cells], seen)

@@ -48,6 +48,20 @@ case.expect(y, gw.torch_reference(lambda x: x @ m[0].weight))
     assert any(named in each.message for each in findings)
 
 
+@pytest.mark.parametrize(
+    ("weights", "found"), [("w.zero_()", {"input_modified", "mismatch"}), ("cache.copy_(w)", set())]
+)
+def test_a_reference_does_not_share_a_clobbered_tensor_that_both_only_name(project, weights, found):
+    body = f"""
+w, cache = torch.full((4,), 3.0), torch.zeros(4)
+case.call(lambda x: x * {weights}.to(x.device), x, returns=y)
+case.expect(y, gw.torch_reference(lambda x: x * w))
+"""
+    project.workload(START + Y + body, top=TOP)
+
+    assert kinds(project.case().findings) == found
+
+
 def test_a_module_is_moved_again_only_when_it_has_changed(monkeypatch):
     import torch
 

@@ -27,6 +27,8 @@ from gpuwatch.worker.staging import LaunchError, Stage
 from gpuwatch.workloads.buffers import Buffer
 from gpuwatch.workloads.calls import Call, mapped
 from gpuwatch.workloads.errors import Skipped, skip_reason
+from gpuwatch.workloads.recording import Callback
+from gpuwatch.workloads.torch_reference import as_written
 
 if TYPE_CHECKING:
     from gpuwatch.worker.calls.torch_state import TorchState
@@ -118,7 +120,9 @@ class Caller:
         if call.arrays == "torch":
             from gpuwatch.worker.calls.torch_state import TorchState
 
-            self._state = self._state or TorchState()
+            references = (each.reference for each in self._stage.recording.expectations)
+            functions = [as_written(each.function) for each in references if isinstance(each, Callback)]
+            self._state = self._state or TorchState(functions)
             self._state.save(call, function, arguments)
 
     def _deliver(

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from gpuwatch.model.findings import Finding
 from gpuwatch.workloads.calls import Call
-from gpuwatch.workloads.torch_modules import module_state
+from gpuwatch.workloads.torch_modules import module_state, named_tensors
 
 
 class _Saved(NamedTuple):
@@ -24,11 +24,12 @@ class _Saved(NamedTuple):
 class TorchState:
     """Lets each run of a case, and then its reference, start from what the workload made."""
 
-    def __init__(self) -> None:
+    def __init__(self, references: list[Any]) -> None:
+        self._references = references
         self._saved: dict[int, _Saved] = {}
 
     def save(self, call: Call, function: Any, arguments: Any) -> None:
-        for find, what in _tensors(function, arguments):
+        for find, what in _tensors(function, arguments, self._references):
             if id(tensor := find()) not in self._saved and _has_storage(tensor):
                 contents = _bytes(tensor.untyped_storage()).clone()
                 self._saved[id(tensor)] = _Saved(tensor, find, tensor.detach(), contents, what, call)
@@ -61,12 +62,17 @@ def _is_same_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
     return bool(one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr())
 
 
-def _tensors(function: Any, arguments: Any) -> Iterator[tuple[Callable[[], Any], str | None]]:
+def _tensors(
+    function: Any, arguments: Any, references: list[Any]
+) -> Iterator[tuple[Callable[[], Any], str | None]]:
     given = tree_leaves(arguments)
     for tensor in (each for each in given if isinstance(each, torch.Tensor)):
         yield partial(lambda same: same, tensor), f"its argument of the shape {tuple(tensor.shape)}"
     for slot in module_state([function, *given]):
         yield slot.get, f"the parameter '{slot.name}'" if slot.is_parameter else None
+    # Any other tensor that the function names may be a cache, and is left alone.
+    for tensor in named_tensors(references):
+        yield partial(lambda same: same, tensor), f"a reference's tensor of the shape {tuple(tensor.shape)}"
 
 
 def _has_storage(value: Any) -> bool:
