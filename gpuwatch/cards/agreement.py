@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from gpuwatch.cards.card import Card, CardFinding, Problem
+from gpuwatch.cards.card import Card, CardFinding, Problem, count_distinct
 from gpuwatch.cards.peers import FEWEST_PEERS, Results
 from gpuwatch.model.results import BUILT_IN, CaseResult
 from gpuwatch.text import count_of
@@ -22,6 +22,7 @@ _CONVINCING = 7
 _REFERENCE_NOISE = 1e-3
 
 _ByCard = Mapping[Card, CaseResult]
+_Value = TypeVar("_Value", bound=Hashable)
 
 
 class _Dissent(NamedTuple):
@@ -53,28 +54,26 @@ def check_agreement(groups: Sequence[Results]) -> set[Card]:
 def _failures(cases: Sequence[_ByCard]) -> Iterator[_Dissent]:
     """A kernel that fails on most cards says nothing about any of them."""
     failures = [(by_card, card) for by_card in cases for card, case in by_card.items() if case.failed]
-    ran = len({card for by_card in cases for card in by_card}) if failures else 0
-    clean = ran - len({card for _, card in failures})
-    passing = {
-        id(by_card): sum(not case.failed for case in by_card.values()) for by_card in cases if failures
-    }
-    for by_card, card in failures:
+    ran = {card for by_card in cases for card in by_card} if failures else set()
+    clean = _majority(ran, [card for _, card in failures])
+    for by_card in cases if failures else ():
+        failed = [card for card, case in by_card.items() if case.failed]
         # A soak makes a case of a new seed only where that fails, so the whole workload must stand for it.
-        agreeing, total = (passing[id(by_card)], len(by_card)) if len(by_card) > 1 else (clean, ran)
-        if _is_majority(agreeing, total):
-            yield _Dissent(card, _FAILS, by_card[card], agreeing)
+        if agreeing := _majority(by_card, failed) if len(by_card) > 1 else clean:
+            yield from (_Dissent(card, _FAILS, by_card[card], agreeing) for card in failed)
 
 
 def _differences(cases: Sequence[_ByCard], compared: set[Card]) -> Iterator[_Dissent]:
     """One workload's passing cases. If its bits vary on any card, it may do so on all of them."""
     varying = [
-        (card, case, len(by_card) - 1)
+        (card, case, by_card)
         for by_card in cases
         for card, case in by_card.items()
         if case.notes and any(note.kind == "varies" for note in case.notes)
     ]
-    if len({card for card, _, _ in varying}) == 1:
-        for card, case, others in varying:
+    if count_distinct(card for card, _, _ in varying) == 1:
+        for card, case, by_card in varying:
+            others = count_distinct(by_card) - 1
             if case.digests and case.digests.deterministic and others >= _CONVINCING:
                 yield _Dissent(card, _VARIES, case, others)
     for by_card in () if varying else cases:
@@ -93,26 +92,28 @@ def _by_digest(passed: _ByCard, settled: set[Card]) -> Iterator[_Dissent]:
         if case.digests:
             by_inputs[case.digests.inputs][card] = case.digests.outputs
     for outputs in by_inputs.values():
-        [(usual, agreeing)] = Counter(outputs.values()).most_common(1)
-        if _is_majority(agreeing, len(outputs)):
+        usual = _commonest(outputs)
+        odd = [card for card, output in outputs.items() if output != usual]
+        if agreeing := _majority(outputs, odd):
             settled.update(outputs)
-            for card in (card for card, output in outputs.items() if output != usual):
-                yield _Dissent(card, _DIFFERS, passed[card], agreeing)
+            yield from (_Dissent(card, _DIFFERS, passed[card], agreeing) for card in odd)
 
 
 def _by_error(passed: _ByCard, settled: set[Card]) -> Iterator[_Dissent]:
     """Without digests, the largest errors still show that outputs differ, though never that they agree."""
     errors = {card: _errors(case) for card, case in passed.items()}
-    usual = Counter(errors.values()).most_common(1)[0][0]
+    usual = _commonest(errors)
     odd = {card for card, own in errors.items() if own != usual and not _alike(own, usual)}
-    if not usual or not _is_majority(agreeing := len(errors) - len(odd), len(errors)):
+    if not usual or not (agreeing := _majority(errors, odd)):
         return
     unsettled = [card for card in errors if card in odd and card not in settled]
     settled.update(errors)
     for card in unsettled:
         case = passed[card]
         # Cards that differ in the same way were more likely given other inputs, by another CPU's NumPy.
-        alone = not any(other is not card and _alike(errors[other], errors[card]) for other in odd)
+        alone = not any(
+            other.identity != card.identity and _alike(errors[other], errors[card]) for other in odd
+        )
         certain = alone and (case.source == BUILT_IN or agreeing >= _CONVINCING)
         yield _Dissent(card, _ERROR_DIFFERS if certain else _MAY_DIFFER, case, agreeing)
 
@@ -132,5 +133,13 @@ def _alike(own: Sequence[tuple[float, float]], usual: Sequence[tuple[float, floa
     )
 
 
-def _is_majority(agreeing: int, total: int) -> bool:
-    return total >= FEWEST_PEERS and 2 * agreeing > total
+def _commonest(values: Mapping[Card, _Value]) -> _Value:
+    votes = {card.identity: value for card, value in values.items()}
+    return Counter(votes.values()).most_common(1)[0][0]
+
+
+def _majority(cards: Collection[Card], odd: Collection[Card]) -> int:
+    """Return how many of the cards are not among the odd ones, or 0 unless those are a majority."""
+    total = count_distinct(cards)
+    agreeing = total - count_distinct(odd)
+    return agreeing if total >= FEWEST_PEERS and 2 * agreeing > total else 0

@@ -1,6 +1,6 @@
 """A card, and what was found about it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
@@ -53,6 +53,11 @@ class Card:
     not_run: int = 0
     skipped: int = 0
     missing: int = 0
+    identity: Hashable = field(init=False, repr=False)  # The same under each host name that lists the card.
+
+    def __post_init__(self) -> None:
+        unique = (each.uuid for each in self.devices if each.uuid and _has_unique_uuid(each))
+        self.identity = next(unique, None) or object()
 
     @property
     def name(self) -> str:
@@ -77,6 +82,16 @@ class Card:
         if self.failed or self.not_run:
             return "unresolved"
         return "untested" if not self.passed else "unchecked" if self.unchecked else "pass"
+
+
+def _has_unique_uuid(device: DeviceInfo) -> bool:
+    """Drivers other than NVIDIA's own may make it from the model or the slot, which other machines share."""
+    return device.api == "cuda" or device.native_api == "CUDA" or device.driver.startswith("NVIDIA")
+
+
+def count_distinct(cards: Iterable[Card]) -> int:
+    """Containers list one card under several host names, and it must not outvote its peers."""
+    return len({card.identity for card in cards})
 
 
 def by_card(devices: Iterable[DeviceInfo]) -> list[list[DeviceInfo]]:

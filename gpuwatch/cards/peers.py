@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-from gpuwatch.cards.card import Card
+from gpuwatch.cards.card import Card, count_distinct
 from gpuwatch.cards.run import Run
 from gpuwatch.model.results import BUILT_IN, CaseResult
 
@@ -55,7 +55,7 @@ def peer_results(cards: Iterable[Card], run: Run) -> list[Results]:
     places = {
         (card.host, device): (number, card)
         for number, members in enumerate(models.values())
-        if len(members) >= FEWEST_PEERS
+        if count_distinct(card for card, _ in members) >= FEWEST_PEERS
         for card, device in members
     }
     groups: defaultdict[Hashable, Results] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))

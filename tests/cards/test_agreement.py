@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gpuwatch.cards.fleet import judge_cards
 from gpuwatch.model.findings import Finding
 from tests.cards.made_up import change_cases, corrupted, merged, named, node
 from tests.project import DOUBLING
@@ -103,6 +104,34 @@ def test_one_new_report_is_held_against_those_of_the_release():
 
 def test_a_good_run_of_a_card_does_not_hide_its_corrupt_one():
     assert named(merged([node(0), corrupt_node()])) == named(merged([corrupt_node(), node(0)])) == NAMED
+
+
+def in_containers(count, change, **options):
+    """The reports of one card, each under another host name."""
+    runs = [node(9, cards=1, host=f"box{number}", **options) for number in range(count)]
+    for each in runs:
+        change_cases(each, "cuda:0", change, "softmax")
+    return runs
+
+
+@pytest.mark.parametrize("release", [False, True])
+@pytest.mark.parametrize("change", [corrupted, lambda case: replace(case, status="fail")])
+@pytest.mark.parametrize("runs", [2, 3])
+def test_a_card_has_one_vote_under_any_number_of_host_names(runs, change, release):
+    sound = [node(number, cards=1, release=release) for number in range(2)]
+    whole = merged([*sound, *in_containers(runs, change, release=release)])
+    assert named(whole) == [(f"box{number}", "cuda:0", ["WRONG_RESULTS"]) for number in range(runs)]
+
+
+def test_a_card_is_not_its_own_peer():
+    cards = judge_cards(merged(in_containers(3, corrupted))).cards
+    assert [card.unchecked for card in cards] == [["outputs against peers", "speed against peers"]] * 3
+
+
+def test_cards_whose_driver_gives_them_one_uuid_are_peers():
+    nodes = [node(9, cards=1, host=host, apis=("vulkan",), driver="radv Mesa 25.0") for host in "abc"]
+    change_cases(nodes[1], "vulkan:0", corrupted, "softmax")
+    assert named(merged(nodes)) == [("b", "vulkan:0", ["WRONG_RESULTS"])]
 
 
 def test_digests_tell_one_bit_and_whether_a_kernel_has_atomics(project):
