@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from gpuwatch.cards.card import Card, CardFinding, Problem, count_distinct
 from gpuwatch.cards.peers import FEWEST_PEERS, Results
-from gpuwatch.model.results import BUILT_IN, CaseResult
+from gpuwatch.model.results import BUILT_IN, CaseResult, case_id
 from gpuwatch.text import count_of
 
 _FAILS = "Fails {cases} that most of its peers pass"
@@ -53,14 +53,26 @@ def check_agreement(groups: Sequence[Results]) -> set[Card]:
 
 def _failures(cases: Sequence[_ByCard]) -> Iterator[_Dissent]:
     """A kernel that fails on most cards says nothing about any of them."""
-    failures = [(by_card, card) for by_card in cases for card, case in by_card.items() if case.failed]
-    ran = {card for by_card in cases for card in by_card} if failures else set()
-    clean = _majority(ran, [card for _, card in failures])
-    for by_card in cases if failures else ():
+    failing = {card for by_card in cases for card, case in by_card.items() if case.failed}
+    if not failing:
+        return
+    soaked: defaultdict[str, set[Card]] = defaultdict(set)
+    for card, case in (each for by_card in cases for each in by_card.items()):
+        if case.soak:
+            soaked[_but_for_the_seed(case)].add(card)
+    for by_card in cases:
         failed = [card for card, case in by_card.items() if case.failed]
-        # A soak makes a case of a new seed only where that fails, so the whole workload must stand for it.
-        if agreeing := _majority(by_card, failed) if len(by_card) > 1 else clean:
+        agreeing = _majority(by_card, failed)
+        if failed and len(by_card) == 1:
+            # A soak makes a case of a new seed only where that fails, so the peers' soaks must stand for it.
+            peers = soaked[_but_for_the_seed(by_card[failed[0]])].union(failed)
+            agreeing = _majority(peers, peers & failing)
+        if agreeing:
             yield from (_Dissent(card, _FAILS, by_card[card], agreeing) for card in failed)
+
+
+def _but_for_the_seed(case: CaseResult) -> str:
+    return case_id("", "", case.size, 0, case.pattern, case.params, case.dims, case.layout)
 
 
 def _differences(cases: Sequence[_ByCard], compared: set[Card]) -> Iterator[_Dissent]:

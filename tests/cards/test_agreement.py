@@ -6,6 +6,7 @@ import pytest
 
 from gpuwatch.cards.fleet import judge_cards
 from gpuwatch.model.findings import Finding
+from gpuwatch.model.results import Soak
 from tests.cards.made_up import change_cases, corrupted, merged, named, node
 from tests.project import DOUBLING
 
@@ -63,8 +64,20 @@ def test_an_error_is_the_cards_only_if_a_kernel_ran(kind, expected):
 
 def test_a_seed_that_only_one_cards_soak_reached_is_held_against_the_workload():
     one = node(0)
-    one.cases.append(replace(one.cases[0], id="a later seed", device="cuda:1", status="fail"))
+    later = replace(one.cases[0], id="a later seed", seed=45, device="cuda:1", status="fail")
+    one.cases = [*(replace(each, soak=Soak(9, 0, 0.5, 3)) for each in one.cases), later]
     assert named(one) == NAMED
+
+
+@pytest.mark.parametrize("soak", [None, Soak(9, 0, 0.5, 3)])
+def test_a_case_that_was_dealt_to_one_card_alone_says_nothing_of_that_card(soak):
+    shards = [node(number, cards=1, step=1) for number in range(4)]
+    for number, each in enumerate(shards):
+        own = [case for case in each.cases if case.workload == "softmax" and case.seed == 42]
+        each.cases = [replace(case, soak=soak) for case in own[number::4]]
+        each.planned = len(each.cases)
+    shards[1].cases[0].status = "fail"
+    assert (named(merged(shards)), merged(shards).status) == ([], "fail")
 
 
 @pytest.mark.parametrize("difference", ["sources", "versions"])
