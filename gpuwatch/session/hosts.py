@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from operator import attrgetter
 
+from gpuwatch.cards.card import Card, by_card
 from gpuwatch.cards.fleet import expected_cards
 from gpuwatch.cards.peers import COMPILERS, SEVERAL
+from gpuwatch.cards.presence import count_cards
 from gpuwatch.model.devices import DeviceInfo, Host
 from gpuwatch.session.session import Session
 
@@ -20,6 +22,11 @@ class _Machine:
     expect_gpus: int = 0
     sources: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    short: bool = False  # A report of it has fewer cards than that report asked for.
+
+    @property
+    def cards(self) -> int:
+        return count_cards([Card("", own) for own in by_card(self.devices.values())])
 
     @property
     def has_cards(self) -> bool:
@@ -30,11 +37,15 @@ class _Machine:
         # A namesake's cards must not make up for a node that has lost all of its own.
         if self.has_cards != other.has_cards and (other if self.has_cards else self).expect_gpus:
             return False
+        # Nor must those of another run, for a card that was missing in this one.
+        if (self.short or other.short) and self.devices.keys() != other.devices.keys():
+            return False
         shared = self.devices.keys() & other.devices.keys()
         return all(_identity(self.devices[name]) == _identity(other.devices[name]) for name in shared)
 
     def absorb(self, other: "_Machine") -> None:
         self.expect_gpus = max(self.expect_gpus, other.expect_gpus)
+        self.short |= other.short
         for own, given in ((self.sources, other.sources), (self.versions, other.versions)):
             for name, value in given.items():
                 if value and own.setdefault(name, value) != value:
@@ -97,6 +108,8 @@ class Hosts:
             machines[name] = _Machine({}, number, session.sources | own.sources, versions | own.versions)
         for device in session.devices:
             machines[device.host].devices.setdefault(device.id, device)
+        for name, machine in machines.items():
+            machine.short = machine.cards < min(expected[name], machine.expect_gpus)
         return machines
 
 

@@ -137,6 +137,15 @@ def test_a_namesake_does_not_make_up_for_a_node_without_cards():
     assert named(merged([node(0, step=100), bare], 8)) == [("node0#2", None, ["MISSING"])]
 
 
+@pytest.mark.parametrize("expect_gpus", [None, 8])
+def test_another_run_does_not_make_up_for_a_card_that_was_missing(expect_gpus):
+    whole, short = node(0, step=100), node(0, cards=7, step=100)
+    whole.options["expect_gpus"] = short.options["expect_gpus"] = 8
+    assert named(merged([whole, short], expect_gpus)) == [("node0#2", None, ["MISSING"])]
+    assert named(merged([short, short, whole], expect_gpus)) == [("node0", None, ["MISSING"])]
+    assert merged([whole, short], 7).ok
+
+
 def test_a_run_fails_for_want_of_cards(project, cpu_opencl):
     project.workload()
     run = project.run(quick=True, devices=(cpu_opencl,), expect_gpus=2)
