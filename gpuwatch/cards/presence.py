@@ -9,13 +9,18 @@ from gpuwatch.text import count_of
 
 def count_cards(cards: Sequence[Card]) -> int:
     """Neither a device that could not be matched nor a built-in GPU may make up for a missing card."""
-    cards = [card for card in cards if all(each.kind != "integrated" for each in card.devices)] or cards
+    cards = _counted(cards)
     listed = Counter(api for card in cards for api in {(each.api, each.native_api) for each in card.devices})
     return max([sum(bool(card.pci) for card in cards), *listed.values()])
 
 
+def _counted(cards: Sequence[Card]) -> Sequence[Card]:
+    return [card for card in cards if all(each.kind != "integrated" for each in card.devices)] or cards
+
+
 def check_all_tested(cards: Sequence[Card], expected: int) -> None:
     """A card whose cases were all skipped is there, but must not be accepted."""
+    cards = _counted(cards)
     idle = [card for card in cards if card.skipped and not (card.passed or card.failed or card.not_run)]
     if idle and count_cards([card for card in cards if card not in idle]) < expected:
         for card in idle:

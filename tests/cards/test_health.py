@@ -125,6 +125,12 @@ def test_cards_are_counted_and_not_devices():
         assert (merged([each], 3).status, merged([each], 4).status) == ("pass", "fail")
 
 
+def test_an_integrated_gpu_does_not_make_up_for_a_card_that_skipped_everything():
+    devices = [device(pci="0000:01:00.0"), device("vulkan:1", kind="integrated", pci="0000:00:02.0")]
+    run = session(case(status="skip"), case(device="vulkan:1"), devices=devices)
+    assert named(merged([run], 1)) == [("a", "vulkan:0", ["MISSING"])]
+
+
 def test_each_part_keeps_the_number_that_it_asked_for():
     small, large = node(0, cards=4, step=100), node(1, cards=7, step=100)
     small.options["expect_gpus"], large.options["expect_gpus"] = 4, 8
