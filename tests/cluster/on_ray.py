@@ -157,6 +157,14 @@ def test_a_kernel_that_only_a_real_device_asks_for_is_sent_too(remote):
     assert session.ok and len(session.cases) == 3 and "real.cl" in session.sources
 
 
+def test_a_large_file_is_sent_to_a_workload_that_would_do_without_it(remote):
+    with Path("large.bin").open("wb") as file:
+        file.truncate(65 << 20)
+    optional = 'if not os.path.exists("large.bin"):\n    case.skip("no data")\nopen("large.bin").close()'
+    remote.workload(optional + DOUBLING, top="import os")
+    assert [case.status for case in remote.run(quick=True, devices=("opencl",)).cases] == ["pass"] * 3
+
+
 def test_spread_runs_each_case_once(remote):
     remote.workload(options=SMALL)
     session = remote.run(spread=True)

@@ -14,7 +14,7 @@ from gpuwatch.engine.cluster.dealing import ClusterPlan, joined_plan
 from gpuwatch.engine.cluster.head import ClusterRun
 from gpuwatch.engine.cluster.messages import NodePlan
 from gpuwatch.engine.cluster.nodes import Nodes
-from gpuwatch.engine.cluster.sources import Shipment, pack, present_files
+from gpuwatch.engine.cluster.sources import Shipment, pack, present_files, to_send_first
 from gpuwatch.engine.engine import Engine
 from gpuwatch.engine.events import Listener, Preparing, ignore
 from gpuwatch.engine.options import RunOptions
@@ -26,12 +26,11 @@ from gpuwatch.engine.planning.selection import Inventory
 from gpuwatch.errors import InputError
 from gpuwatch.model.devices import NodeInfo
 from gpuwatch.model.results import CaseResult
-from gpuwatch.paths import located, portable
+from gpuwatch.paths import portable
 from gpuwatch.session.session import UNKNOWN_PLAN, Session
 from gpuwatch.worker.survey.requirements import stand_in
 
 _SURVEY_SECONDS = 5.0  # For each workload, beyond its smallest cases.
-_LARGE_BYTES = 64 << 20
 _Request = tuple[str, Sequence[object], dict[str, object]]  # An engine's method, and what it takes.
 
 
@@ -158,9 +157,7 @@ class ClusterEngine(Engine):
         cases = planned_cases(catalog.workloads, options, None)
         used = self.files_used(catalog, cases, devices, _SURVEY_SECONDS)
         circuit = [portable(Path(options.circuit).expanduser())] if options.circuit else []
-        # A large file may well be named by its absolute path, so it waits until a node lacks it.
-        small = [name for name in present_files(used.read) if located(name).stat().st_size <= _LARGE_BYTES]
-        shipment = pack([*small, *sources, *circuit], used.written)
+        shipment = pack(to_send_first(used.read, [*sources, *circuit]), used.written)
         replies, sent = self._ask(shipment, "plan", requests), set(shipment.files)
         while True:
             plans = {host: reply for host, reply in replies.items() if isinstance(reply, NodePlan)}

@@ -14,6 +14,7 @@ from gpuwatch.text import format_bytes
 from gpuwatch.workloads.errors import is_library
 
 _MOST_BYTES = 2 << 30
+_LARGE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,14 @@ def present_files(names: Iterable[str]) -> set[str]:
         for name in names
         if not is_own(name) and os.path.isfile(path := located(name)) and os.access(path, os.R_OK)  # noqa: PTH113
     }
+
+
+def to_send_first(read: Iterable[str], essential: Iterable[str]) -> set[str]:
+    """If not all fit, large files wait until a node lacks them, as they may be named by absolute paths."""
+    essential = present_files(essential)
+    sizes = {name: located(name).stat().st_size for name in present_files(read) | essential}
+    fit = sum(sizes.values()) <= _MOST_BYTES
+    return essential | {name for name, size in sizes.items() if fit or size <= _LARGE_BYTES}
 
 
 def pack(read: Iterable[str], written: Iterable[str] = ()) -> Shipment:
