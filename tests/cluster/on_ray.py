@@ -165,6 +165,16 @@ def test_a_large_file_is_sent_to_a_workload_that_would_do_without_it(remote):
     assert [case.status for case in remote.run(quick=True, devices=("opencl",)).cases] == ["pass"] * 3
 
 
+def test_nodes_that_find_fewer_cases_than_the_head_are_refused(remote):
+    remote.write("2.marker", "It is listed, and never opened.")
+    remote.workload(
+        options='sizes=[100], seeds=[1, *map(len, glob("*.marker"))]', top="from glob import glob"
+    )
+    with pytest.raises(InputError, match=r"w.py::w has \d+ cases here, but \d+ on node"):
+        remote.plan()
+    assert remote.plan(seeds=(1,)).jobs
+
+
 def test_spread_runs_each_case_once(remote):
     remote.workload(options=SMALL)
     session = remote.run(spread=True)

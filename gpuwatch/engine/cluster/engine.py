@@ -12,7 +12,7 @@ from gpuwatch.engine.cluster import reruns
 from gpuwatch.engine.cluster.connection import Connection
 from gpuwatch.engine.cluster.dealing import ClusterPlan, joined_plan
 from gpuwatch.engine.cluster.head import ClusterRun
-from gpuwatch.engine.cluster.messages import NodePlan
+from gpuwatch.engine.cluster.messages import NodePlan, count_declared
 from gpuwatch.engine.cluster.nodes import Nodes
 from gpuwatch.engine.cluster.sources import Shipment, pack, present_files, to_send_first
 from gpuwatch.engine.engine import Engine
@@ -28,6 +28,7 @@ from gpuwatch.model.devices import NodeInfo
 from gpuwatch.model.results import CaseResult
 from gpuwatch.paths import portable
 from gpuwatch.session.session import UNKNOWN_PLAN, Session
+from gpuwatch.text import count_of
 from gpuwatch.worker.survey.requirements import stand_in
 
 _SURVEY_SECONDS = 5.0  # For each workload, beyond its smallest cases.
@@ -71,6 +72,7 @@ class ClusterEngine(Engine):
         check_applicable(options, catalog)
         request: _Request = "plan", (_for_nodes(options),), {"lenient": lenient}
         replies = self._plans(options, catalog, (), dict.fromkeys(self._nodes.ids, request))
+        replies |= _short_of_cases(replies, catalog, options)
         return self._held(
             joined_plan(options, catalog, replies, self._nodes.ids, reruns.Division(), listener)
         )
@@ -147,6 +149,8 @@ class ClusterEngine(Engine):
             for host, (part, wanted) in division.parts.items()
         }
         replies = self._plans(options, catalog, session.sources, requests)
+        afresh = {host: replies[host] for host, (part, _) in division.parts.items() if whole and part.stopped}
+        replies |= _short_of_cases(afresh, catalog, options)
         return self._held(joined_plan(options, catalog, replies, self._nodes.ids, division, listener))
 
     def _plans(
@@ -174,6 +178,24 @@ class ClusterEngine(Engine):
         return errors | self._nodes.ask(
             method, {host: arguments[host] for host in errors if not errors[host]}
         )
+
+
+def _short_of_cases(
+    replies: Mapping[str, Any], catalog: Catalog, options: RunOptions
+) -> dict[str, InputError]:
+    """Each node loads the workloads itself, and the cases that it never learns of would not be missed."""
+    here, errors = count_declared(catalog, options), {}
+    for host, plan in replies.items():
+        if isinstance(plan, NodePlan):
+            broken = {result.source for result in plan.known if result.unloaded}
+            for target in (each.target for each in catalog.workloads if each.source not in broken):
+                if plan.declared[target] < here[target]:
+                    errors[host] = InputError(
+                        f"{target} has {count_of(here[target], 'case')} here, but {plan.declared[target]:,} "
+                        f"on node {host}, which is sent no environment variables, and only the files that "
+                        "workloads open."
+                    )
+    return errors
 
 
 def _for_nodes(options: RunOptions) -> RunOptions:

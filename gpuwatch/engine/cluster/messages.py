@@ -1,9 +1,12 @@
 """What a node tells the head."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from gpuwatch.engine.events import Notice
 from gpuwatch.engine.options import RunOptions
+from gpuwatch.engine.planning.collector import Catalog
+from gpuwatch.engine.planning.plan import planned_cases
 from gpuwatch.model.devices import DeviceInfo, Reading, Unavailable
 from gpuwatch.model.results import CaseResult
 from gpuwatch.session.session import Session
@@ -23,6 +26,16 @@ class NodePlan:
     digest: str = ""
     notices: list[Notice] = field(default_factory=list)
     lacking: set[str] = field(default_factory=set)  # Files that were looked for in vain.
+    declared: Counter[str] = field(default_factory=Counter)  # See `count_declared`.
+
+
+def count_declared(catalog: Catalog, options: RunOptions) -> Counter[str]:
+    """Count each workload's cases, without those that depend on what a machine can record."""
+    return Counter(
+        case.workload.target
+        for case in planned_cases(catalog.workloads, options, None)
+        if not (case.probe or case.sanitize) and case.layout in ("", *options.layouts)
+    )
 
 
 @dataclass(slots=True)

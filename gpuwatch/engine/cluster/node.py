@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuwatch.engine import events
-from gpuwatch.engine.cluster.messages import Batch, NodePlan
+from gpuwatch.engine.cluster.messages import Batch, NodePlan, count_declared
 from gpuwatch.engine.cluster.outbox import Outbox
 from gpuwatch.engine.cluster.sources import Mirror, Shipment
 from gpuwatch.engine.cluster.wire import pack_result
@@ -61,6 +61,7 @@ class Node:
             plan.digest,
             [event for event in said if isinstance(event, events.Notice)],
             {name for name in self._mirror.inside(used.read) if digest(located(name)) == MISSING},
+            count_declared(plan.catalog, plan.options),
         )
 
     def start(self, positions: Sequence[int] | None, seconds: float) -> Batch:
