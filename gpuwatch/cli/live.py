@@ -17,7 +17,7 @@ from gpuwatch.model.results import CaseResult
 from gpuwatch.report.names import Devices
 from gpuwatch.report.text import case_line, device_lines, summary_lines
 from gpuwatch.session.session import Session
-from gpuwatch.text import count_of, one_line
+from gpuwatch.text import count_of, one_line, printable
 
 
 class Live:
@@ -86,7 +86,7 @@ class Live:
                 self._soaking(result)
             case events.Notice(message, lost_report):
                 self._lost_report |= lost_report
-                console(stderr=True).print(one_line(message), style="yellow")
+                console(stderr=True).print(printable(message), style="yellow")
             case events.Waiting(standing):
                 self._hide_bar()
                 _report_standing(standing)

@@ -84,6 +84,12 @@ def test_require_gpu_never_passes_on_a_cpu_driver(project):
     assert finished.returncode == (3 if require_api("opencl").kind == "cpu" else 0)
 
 
+def test_a_node_without_cards_fails_and_gets_the_remedy_on_a_line_of_its_own(project):
+    finished = gpuwatch("run", "welford", "--device", "cuda", "--expect-gpus", 1, CUDA_VISIBLE_DEVICES="")
+    assert finished.returncode in (1, 3)  # 3 where another API still has the card.
+    assert "no device matches 'cuda'" in finished.stderr and "\\n" not in finished.stderr
+
+
 def test_a_circuit_file_sets_the_size_and_the_info(project):
     project.write("c.csv", "pre,post,type,synapses\na,b,chemical,2\nb,c,chemical,5\nc,a,electrical,1\n")
     arguments = ["circuit_rate", "circuit_lif", "plasticity", "--circuit", "c.csv", "--device", "opencl"]
