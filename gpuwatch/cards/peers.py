@@ -10,8 +10,8 @@ from gpuwatch.model.results import BUILT_IN, CaseResult
 # In place of a source's digest, or of a version, where merged parts disagree.
 SEVERAL = "several versions"
 FEWEST_PEERS = 3  # Of two cards that differ, neither is the odd one.
-# They draw the inputs, or compile the kernels.
-COMPILERS = ("numpy", "wgpu", "nvidia-cuda-nvrtc", "torch", "triton", "cupy")
+# They draw the inputs, or compile the kernels. A torch device's driver names torch's and Triton's versions.
+COMPILERS = ("numpy", "wgpu", "nvidia-cuda-nvrtc")
 _BEFORE_ANY_LAUNCH = ("compile", "interface", "limit", "workload")
 
 WorkloadKey = tuple[str, str]
