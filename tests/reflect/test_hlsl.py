@@ -123,6 +123,11 @@ def test_a_shader_without_an_entry_point_is_no_empty_kernel(shader):
         compile_shader(shader("void other() {}", entry="main"))
 
 
+def test_a_module_of_resources_alone_is_said_to_have_no_entry_point(shader):
+    with pytest.raises(CompileError, match=r"no compute entry point|no exported symbols"):
+        compile_shader(shader("RWStructuredBuffer<float> y;"))
+
+
 def test_a_missing_compiler_is_named_with_its_remedy(shader, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(commands, "find_spec", lambda name: None)

@@ -116,11 +116,14 @@ def _run(unit: Unit, compiler: Path) -> bytes:
             log = finished.stdout.decode(errors="replace").replace(f"{folder}{os.sep}", "").strip()
             output = Path(folder) / OUTPUT
             if finished.returncode == 0 and output.is_file() and _NO_ENTRY not in log:
-                return output.read_bytes()
+                code = output.read_bytes()
+                # slangc writes a module's resources even if it has no entry point.
+                if any(opcode == Op.ENTRY_POINT for opcode, _ in instructions(code)):
+                    return code
     except subprocess.TimeoutExpired:
         raise CompileError([shader.problem(f"{compiler.name} did not finish within {_SECONDS} s")]) from None
     except (OSError, ValueError) as error:
         raise NoCompilerError([shader.problem(f"{compiler.name} could not be run: {error}")]) from None
-    if finished.returncode == 0 and unit.language != "glsl":
+    if (finished.returncode == 0 or _NO_ENTRY in log) and unit.language != "glsl":
         raise CompileError([shader.problem("has no compute entry point, a function with [numthreads]")])
     raise failure(log, unit, compiler, finished.returncode)
