@@ -86,8 +86,7 @@ class ImageAllowance:
         """Yield ever wider allowances for the filters, conversions and images between input and result."""
         taken = {each.origin for each in self._takes}
         if taken:  # An input that only other references take went into their results, and not into this.
-            references = (each.reference for each in self._evidence.recording.expectations)
-            takes = (buffer for each in references if isinstance(each, Callback) for buffer in each.takes)
+            takes = (buffer for each in self._evidence.recording.references for buffer in each.takes)
             taken.update(buffer for buffer in takes if buffer.role == "input")
         # What befalls an image that the reference does not take is assumed to reach the result unscaled.
         stores = [_rounding(each.image, self._expected) for each in flow.rounded]

@@ -27,7 +27,6 @@ from gpuwatch.worker.staging import LaunchError, Stage
 from gpuwatch.workloads.buffers import Buffer
 from gpuwatch.workloads.calls import Call, mapped
 from gpuwatch.workloads.errors import Skipped, skip_reason
-from gpuwatch.workloads.recording import Callback
 from gpuwatch.workloads.torch_reference import as_written
 
 if TYPE_CHECKING:
@@ -120,9 +119,9 @@ class Caller:
         if call.arrays == "torch":
             from gpuwatch.worker.calls.torch_state import TorchState
 
-            references = (each.reference for each in self._stage.recording.expectations)
-            functions = [as_written(each.function) for each in references if isinstance(each, Callback)]
-            self._state = self._state or TorchState(functions)
+            self._state = self._state or TorchState(
+                [as_written(each.function) for each in self._stage.recording.references]
+            )
             self._state.save(call, function, arguments)
 
     def _deliver(
