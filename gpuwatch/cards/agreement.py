@@ -61,9 +61,11 @@ def _failures(cases: Sequence[_ByCard]) -> Iterator[_Dissent]:
         if case.soak:
             soaked[_but_for_the_seed(case)].add(card)
     for by_card in cases:
-        failed = [card for card, case in by_card.items() if case.failed]
-        agreeing = _majority(by_card, failed)
-        if failed and len(by_card) == 1:
+        if not (failed := [card for card, case in by_card.items() if case.failed]):
+            continue
+        if len(by_card) > 1:
+            agreeing = _majority(by_card, failed)
+        else:
             # A soak makes a case of a new seed only where that fails, so the peers' soaks must stand for it.
             peers = soaked[_but_for_the_seed(by_card[failed[0]])].union(failed)
             agreeing = _majority(peers, peers & failing)

@@ -149,8 +149,9 @@ class ClusterEngine(Engine):
             for host, (part, wanted) in division.parts.items()
         }
         replies = self._plans(options, catalog, session.sources, requests)
-        afresh = {host: replies[host] for host, (part, _) in division.parts.items() if whole and part.stopped}
-        replies |= _short_of_cases(afresh, catalog, options)
+        if whole:
+            afresh = {host: replies[host] for host, (part, _) in division.parts.items() if part.stopped}
+            replies |= _short_of_cases(afresh, catalog, options)
         return self._held(joined_plan(options, catalog, replies, self._nodes.ids, division, listener))
 
     def _plans(

@@ -30,10 +30,11 @@ def entry_function(source: Source) -> str:
         return source.entry or ("main" if source.language == "hlsl" else "")
     if names != ["main"]:
         return choose_name(names, source.entry, source.path)
-    # In any branch of a condition, since the compiler may define macros that this reader does not.
-    text = without_comments(join_source(absorb_options(source)).text)
-    if source.entry != "main" and source.entry in re.findall(r"\b(?:void|func)\s+(\w+)\s*[(<]", text):
-        raise _starts_at_main(source)
+    if source.entry not in (None, "main"):
+        # In any branch of a condition, since the compiler may define macros that this reader does not.
+        text = without_comments(join_source(absorb_options(source)).text)
+        if source.entry in re.findall(r"\b(?:void|func)\s+(\w+)\s*[(<]", text):
+            raise _starts_at_main(source)
     return "main"
 
 
