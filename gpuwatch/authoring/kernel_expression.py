@@ -9,9 +9,7 @@ from pathlib import Path
 from gpuwatch.apis import LANGUAGE_OF_ENDING
 from gpuwatch.authoring.inspection import Inspection
 from gpuwatch.authoring.python_types import quoted
-from gpuwatch.reflect.interface import (
-    EntryPoint,
-)
+from gpuwatch.reflect.interface import EntryPoint
 
 DEFAULT_LOCAL = 64
 

@@ -33,7 +33,7 @@ _UNAWAITED = (
 )
 _UNEQUAL_COPIES = "The threads of a group do not all make this asynchronous copy with the same arguments."
 INVALID_EVENT = "Invalid wait event"
-_INVALID_EVENT = "wait_group_events() is given an event that no copy returned, or one that was waited for."
+_NOT_PENDING = "wait_group_events() is given an event that no copy returned, or one that was waited for."
 
 
 class Reader:
@@ -115,7 +115,7 @@ class Reader:
 
     def _invalid_event(self, side: Side) -> Defect:
         """Drivers let it pass, and if a copy is left without its wait, that has a report of its own."""
-        return Defect("race", (self._access(side, "barrier"),), note=True, sentence=_INVALID_EVENT)
+        return Defect("race", (self._access(side, "barrier"),), note=True, sentence=_NOT_PENDING)
 
     def _beyond_array(self, report: Report, index: int, length: int) -> Defect:
         stray = self._stray("out_of_bounds", report)
