@@ -6,7 +6,7 @@ IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n"
 CALL = """
 x = case.input("x", case.draw({shape}, {dtype}))
 y = case.output("y", x.shape, {result})
-case.call(ops.f, x, returns=y{arrays})
+case.call({call}, returns=y{arrays})
 case.expect(y, lambda x: {reference})
 """
 DOUBLE = """
@@ -27,9 +27,9 @@ def workload(project, ops, options=ONE, *, reference="2 * x", shape="case.size",
     project.write("ops.py", IMPORTS + textwrap.dedent(ops))
     arrays = f", arrays={more['arrays']!r}" if "arrays" in more else ""
     types = {"dtype": repr(dtype), "result": repr(more.get("result", dtype))}
-    project.workload(
-        CALL.format(shape=shape, reference=reference, arrays=arrays, **types), options, top="import ops"
-    )
+    call = more.get("call", "ops.f, x")
+    body = CALL.format(shape=shape, call=call, reference=reference, arrays=arrays, **types)
+    project.workload(body, options, top="import ops")
 
 
 def line_of(project, text):

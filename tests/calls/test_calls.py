@@ -91,19 +91,18 @@ def test_a_soak_meets_what_happens_in_one_call_of_many(project, fault, status, k
     assert case.soak.failed == (status == "fail")
 
 
-def test_an_overrun_before_an_error_is_not_charged_to_the_next_call(project):
+@pytest.mark.parametrize(
+    ("edit", "found"),
+    [
+        (("return y", "return y.half()"), "interface"),
+        (("def f", "@torch.inference_mode()\ndef f"), "overrun"),
+    ],
+    ids=["before an error", "in inference mode"],
+)
+def test_an_overrun_is_not_charged_to_the_next_call(project, edit, found):
     stray = DOUBLE.replace("), mask=i < n)", "))")
-    workload(project, stray.replace("return y", "return y.half()"))
-    assert kinds(project.case().findings) == {"interface"}
-
-    workload(project, DOUBLE)
-    assert project.case().status == "pass"
-
-
-def test_an_overrun_in_inference_mode_is_found_and_not_charged_to_the_next_call(project):
-    stray = DOUBLE.replace("), mask=i < n)", "))")
-    workload(project, stray.replace("def f", "@torch.inference_mode()\ndef f"))
-    assert kinds(project.case().findings) == {"overrun"}
+    workload(project, stray.replace(*edit))
+    assert kinds(project.case().findings) == {found}
 
     workload(project, DOUBLE)
     assert project.case().status == "pass"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.calls.support import CALL, DOUBLE, IMPORTS, ONE, line_of, workload
+from tests.calls.support import DOUBLE, IMPORTS, ONE, line_of, workload
 from tests.support import environment
 
 # What a kernel stores, given bfloat16 `v`, and the same in NumPy.
@@ -157,10 +157,8 @@ def f(x, which):
 
 def test_a_store_beyond_the_guards_is_an_overrun_unless_a_tensor_lies_there(project):
     interpreted_only(project)
-    project.write("ops.py", IMPORTS + FAR)
-    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
-    body = body.replace("ops.f, x", "ops.f, x, case.params['which']")
-    project.workload(body, f"{ONE}, params={{'which': range(5)}}", top="import ops")
+    options = f"{ONE}, params={{'which': range(5)}}"
+    workload(project, FAR, options, shape=64, call="ops.f, x, case.params['which']")
     found = {
         case.params["which"]: (case.status, [(each.kind, each.location.line) for each in case.findings])
         for case in project.run().cases
@@ -234,10 +232,8 @@ WAYS = {
 
 def test_torch_compile_around_an_interpreted_kernel_runs_or_is_a_skip(project):
     interpreted_only(project)
-    project.write("ops.py", IMPORTS + DOUBLE + UNDER_DYNAMO)
-    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
-    body = body.replace("ops.f", "ops.WAYS[case.params['way']]")
-    project.workload(body, f"{ONE}, params={{'way': list(ops.WAYS)}}", top="import ops")
+    options = f"{ONE}, params={{'way': list(ops.WAYS)}}"
+    workload(project, DOUBLE + UNDER_DYNAMO, options, shape=64, call="ops.WAYS[case.params['way']], x")
     found = {case.params["way"]: (case.status, "needs a GPU" in case.reason) for case in project.run().cases}
 
     assert found == {"operator": ("skip", True), "whole": ("skip", True), "launch": ("pass", False)}
@@ -286,10 +282,8 @@ def test_what_is_read_from_the_compiler_for_a_gpu(project):
 
 
 def test_a_wrong_result_names_the_file_of_the_kernel_that_ran(project):
-    project.write("ops.py", "from unused import *\nfrom used import f\n")
     project.write("unused.py", IMPORTS + DOUBLE)
     project.write("used.py", IMPORTS + DOUBLE.replace("2 *", "3 *"))
-    body = CALL.format(shape=64, dtype="'float32'", result="'float32'", arrays="", reference="2 * x")
-    project.workload(body.replace("ops.f", "lambda x: ops.f(x)"), ONE, top="import ops")
+    workload(project, "from unused import *\nfrom used import f\n", shape=64, call="lambda x: ops.f(x), x")
 
     assert project.case().kernels == ("used.py",)
